@@ -187,11 +187,11 @@ __device__ __forceinline__ void gemm(const A* a, const B* b, C* c, int m, int n,
 #pragma unroll
     for (int i = 0; i < 2 * run; ++i) {
         const int row = i / run * side / 2 + threadIdx.x / threads_per_side * run + i % run;
-        C* to = c + static_cast<long long>(row) * n;
 #pragma unroll
-        for (int j = 0; j < 2 * run; ++j) {
-            const int column = j / run * side / 2 + threadIdx.x % threads_per_side * run + j % run;
-            if (row < tile.rows && column < tile.columns) store_sum<Mode>(to[column], sums[i][j]);
+        for (int half = 0; half < 2; ++half) {
+            const int column = half * side / 2 + threadIdx.x % threads_per_side * run;
+            store_sums<Mode, run>(c + static_cast<long long>(row) * n + column, &sums[i][half * run],
+                                  row < tile.rows ? tile.columns - column : 0, /*whole=*/false);
         }
     }
 }
