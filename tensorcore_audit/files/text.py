@@ -1,0 +1,89 @@
+"""Bytes in and out, with errors that name the file."""
+
+import mmap
+import os
+import re
+import shutil
+from codecs import BOM_UTF8
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from tensorcore_audit.model import limits
+from tensorcore_audit.model.problems import AuditError, refusal
+
+T = TypeVar("T")
+
+
+def too_large(path: object, limit: int) -> AuditError:
+    return refusal("limit-exceeded", f"larger than the limit of {limit // limits.MIB:,} MiB", path)
+
+
+def map_file(path: Path, limit: int = limits.INPUT_BYTES) -> memoryview:
+    try:
+        if path.exists() and not path.is_file():
+            raise refusal("unreadable", "not a regular file", path)
+        with path.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            if size > limit:
+                raise too_large(path, limit)
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size else b"")
+    except (OSError, ValueError) as error:
+        raise refusal("unreadable", getattr(error, "strerror", None) or str(error), path) from error
+
+
+def decode_text(data: memoryview, path: object) -> str:
+    try:
+        return str(data, "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = line_at(data, error.start)
+        raise refusal("bad-encoding", "not UTF-8 text; save the file as UTF-8", path, line) from error
+
+
+def read_text(path: Path) -> str:
+    return decode_text(map_file(path, limits.DOCUMENT_BYTES), path)
+
+
+def line_at(data: memoryview, offset: int) -> int:
+    return bytes(data[:offset]).count(b"\n") + 1
+
+
+def decode_json(data: memoryview, shape: type[T], path: object, what: str, *, strict: bool = True) -> T:
+    """Decode JSON into `shape`, or say where it breaks."""
+    data = data[len(BOM_UTF8) :] if bytes(data[:3]) == BOM_UTF8 else data
+    try:
+        return msgspec.json.decode(data, type=shape, strict=strict)
+    except msgspec.ValidationError as error:
+        raise refusal("bad-input", f"not {what}: {error}", path) from error
+    except msgspec.DecodeError as error:
+        at = re.search(r"\(byte (\d+)\)", str(error))
+        offset = int(at[1]) if at else len(data)
+        near = str(data[max(0, offset - 40) : offset + 20], "utf-8", "replace")
+        message = f"{error}, near: {' '.join(near.split())}"
+        raise refusal("bad-json", message, path, line_at(data, offset)) from error
+    except UnicodeDecodeError as error:
+        raise refusal("bad-encoding", f"a string is not UTF-8: {error.object[:60]!r}", path) from error
+    except RecursionError as error:
+        raise refusal("limit-exceeded", "the JSON is nested too deeply", path) from error
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """Readers see the old file or the new one, never a part."""
+    data = content if isinstance(content, bytes) else content.encode(errors="backslashreplace")
+    try:
+        if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
+            path.write_bytes(data)
+            return
+        real = path.resolve()
+        real.parent.mkdir(parents=True, exist_ok=True)
+        draft = real.with_name(f".{real.name}.{os.urandom(4).hex()}")
+        try:
+            draft.write_bytes(data)
+            if real.exists():
+                shutil.copymode(real, draft)
+            draft.replace(real)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise refusal("unwritable", error.strerror or str(error), path) from error

@@ -1,0 +1,26 @@
+"""What scanning a compiled kernel finds."""
+
+from msgspec import Struct
+
+from tensorcore_audit.model.units import UnitName
+
+
+class MachineCode(Struct, frozen=True):
+    file: str
+    symbol: str
+    name: str
+    arch: str | None
+    unit: UnitName
+    atom: str | None = None
+    atoms: tuple[str, ...] = ()  # the most frequent first
+    built_for: int | None = None  # the SM number that the source was compiled for
+    emulated: tuple[str, ...] = ()  # atoms that the PTX asks for and the SASS does not run
+    mixed_paths: bool = False
+    cause: str | None = None  # why the unit is unknown
+    evidence: tuple[str, ...] = ()  # the deciding instructions, or what stopped the scan
+    digest: str = ""
+
+
+class Scan(Struct, frozen=True):
+    schema: int
+    kernels: list[MachineCode]

@@ -1,0 +1,133 @@
+"""The result of an audit. These types are the JSON report, field for field."""
+
+from collections.abc import Mapping
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+from tensorcore_audit.model.graph import Kind
+from tensorcore_audit.model.placed import Basis
+from tensorcore_audit.model.problems import Problem
+from tensorcore_audit.model.units import ComputeUnit, TensorCore, UnitName
+
+SCHEMA = 1
+Measure = Literal["time", "FLOPs", "calls"]
+Verdict = Literal["ok", "exempt", "violation"]
+
+
+def _compute_unit(unit: UnitName, atom: str | None) -> ComputeUnit | None:
+    if unit == "unknown":
+        return None
+    return TensorCore(atom) if unit == "tensor_core" else ComputeUnit.parse(unit)
+
+
+class KernelRecord(Struct, frozen=True):
+    name: str
+    unit: UnitName
+    atom: str | None
+    basis: Basis | None
+    launches: int | None
+    time_us: float | None
+    atoms: tuple[str, ...] = ()
+
+    @property
+    def compute_unit(self) -> ComputeUnit | None:
+        return _compute_unit(self.unit, self.atom)
+
+
+class ExemptionRecord(Struct, frozen=True):
+    kind: Literal["measured", "shape", "backlog"]
+    reason: str
+    line: int | None
+    expires: str | None = None
+    ticket: str | None = None
+
+
+class OpRecord(Struct, frozen=True):
+    input: str
+    site: str
+    op: str | None
+    kind: Kind
+    dtype: str | None
+    m: int | None
+    n: int | None
+    k: int | None
+    batch: int | None
+    count: int
+    flops: int | None
+    time_us: float | None
+    unit: UnitName
+    atom: str | None
+    basis: Basis | None
+    kernels: list[KernelRecord]
+    verdict: Verdict
+    cause: str | None
+    remedy: str | None
+    exemption: ExemptionRecord | None
+    target: str | None = None
+    weights: str | None = None
+    mode: str | None = None
+    rows: tuple[int, int] | None = None
+    violating_rows: list[tuple[int, int]] | None = None
+    dims: dict[str, int] | None = None
+    file: str | None = None
+    line: int | None = None
+    estimated_gain_us: float | None = None
+
+    @property
+    def compute_unit(self) -> ComputeUnit | None:
+        return _compute_unit(self.unit, self.atom)
+
+    def cost(self, measure: Measure) -> float:
+        return {"time": self.time_us, "FLOPs": self.flops, "calls": self.count}[measure] or 0
+
+
+class Summary(Struct, frozen=True):
+    violations: int
+    exempt: int
+    launches: int | None
+    flops: dict[str, int]
+    time_us: dict[str, float] | None
+
+
+class InputRecord(Struct, frozen=True):
+    input: str
+    format: str
+    target: str | None
+    dims: dict[str, int] | None
+
+
+class Coverage(Struct, frozen=True):
+    exemption: ExemptionRecord
+    ops: list[int]  # positions in `Report.ops`
+
+
+class Report(Struct, frozen=True):
+    schema: int
+    passed: bool
+    summary: Summary
+    ops: list[OpRecord]
+    problems: list[Problem]
+    inputs: list[InputRecord] = []
+    exemptions_file: str | None = None
+    exemptions: list[Coverage] = []
+
+    def measures(self) -> list[Measure]:
+        """What the ops can be ranked by, the most telling first."""
+        known: dict[Measure, object] = {
+            "time": any((self.summary.time_us or {}).values()),
+            "FLOPs": any(self.summary.flops.values()),
+            "calls": True,
+        }
+        return [measure for measure, is_known in known.items() if is_known]
+
+    def shares(self, measure: Measure) -> dict[str, float]:
+        """Percent by unit."""
+        totals: Mapping[str, float] = (
+            (self.summary.time_us or {}) if measure == "time" else self.summary.flops
+        )
+        if measure == "calls":
+            totals = {
+                unit: sum(op.count for op in self.ops if op.unit == unit) for unit in get_args(UnitName)
+            }
+        return {unit: 100 * total / (sum(totals.values()) or 1) for unit, total in totals.items()}
