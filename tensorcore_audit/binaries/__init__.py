@@ -1,0 +1,1 @@
+"""From binaries and CUDA source to the unit of each kernel."""

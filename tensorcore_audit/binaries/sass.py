@@ -1,0 +1,114 @@
+"""From the machine code of many functions to what each one does."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorcore_audit.binaries.cubin import INSTRUCTION_BYTES, Function
+from tensorcore_audit.binaries.dataflow import find_accumulations
+from tensorcore_audit.binaries.disassembler import disassemble
+from tensorcore_audit.binaries.elf import DamagedBinary
+from tensorcore_audit.binaries.program import MOST_INSTRUCTIONS, Index, Program, where
+from tensorcore_audit.binaries.vocabulary import Keys, Role, Vocabulary, Words, examples_of, keys_of
+
+_CHUNK = 120_000  # instructions; keeps the columns in the processor's cache
+# A matrix word without its guard, registers and scheduling bits: opcode, wgmma's shape, and modifiers.
+_MATRIX_BITS = np.array([0xFFF, 0xFFE00000, 0x0FFFFF00, 0], np.uint32)
+
+
+class Summary(NamedTuple):
+    opcodes: Counter[str]  # its matrix instructions
+    accumulation: str | None  # the deciding instruction of its scalar multiply-accumulate work
+    multiplies: bool
+    calls_in_loop: bool
+    digest: str
+
+
+class _Chunk(NamedTuple):
+    functions: list[Function]
+    words: Words
+    keys: Keys
+    starts: Index
+    examples: dict[int, bytes]
+
+
+def _grouped(functions: list[Function]) -> Iterator[list[Function]]:
+    group: list[Function] = []
+    size = 0
+    for function in functions:
+        length = len(function.code) // INSTRUCTION_BYTES
+        if length > MOST_INSTRUCTIONS:
+            raise DamagedBinary(f"{function.symbol} is over the limit of {MOST_INSTRUCTIONS:,} instructions")
+        if group and size + length > _CHUNK:
+            yield group
+            group, size = [], 0
+        group.append(function)
+        size += length
+    if group:
+        yield group
+
+
+def _chunk(functions: list[Function]) -> _Chunk:
+    words = np.frombuffer(b"".join(function.code for function in functions), np.uint32).reshape(-1, 4)
+    starts = accumulate((len(function.code) // INSTRUCTION_BYTES for function in functions[:-1]), initial=0)
+    keys = keys_of(words)
+    return _Chunk(functions, words, keys, np.fromiter(starts, np.int32), examples_of(words, keys))
+
+
+def _matrix_words(chunk: _Chunk, vocabulary: Vocabulary) -> tuple[dict[int, bytes], Counter[tuple[int, int]]]:
+    """An example of each kind of matrix word, and how often each function has each kind."""
+    at = where(vocabulary.role.take(chunk.keys) == Role.MATRIX)
+    bits = (chunk.words[at] & _MATRIX_BITS).astype(np.uint64)
+    kinds = bits[:, 2] << np.uint64(32) | bits[:, 1] | bits[:, 0]
+    distinct, first = np.unique(kinds, return_index=True)
+    examples = {
+        kind: chunk.words[at[index]].tobytes() for kind, index in zip(distinct.tolist(), first, strict=True)
+    }
+    functions = np.searchsorted(chunk.starts, at, side="right") - 1
+    return examples, Counter(zip(functions.tolist(), kinds.tolist(), strict=True))
+
+
+def _scalar_work(chunk: _Chunk, vocabulary: Vocabulary) -> list[Summary]:
+    program = Program(chunk.words, chunk.keys, chunk.starts, vocabulary)
+    matrix = where(program.role == Role.MATRIX)
+    # Beside matrix instructions, only a scalar loop of its own counts: an epilogue is no second path.
+    scalar_loops = np.searchsorted(matrix, program.loop_heads) == np.searchsorted(matrix, program.loop_ends)
+    scalar_loops[-1] = False
+    is_scalar = np.append(
+        ~np.isin(np.arange(len(chunk.starts)), program.function[matrix])[program.function], [0, 0]
+    )
+    findings = find_accumulations(program, is_scalar.astype(np.bool_) | scalar_loops.take(program.loop))
+    multiplying = set(
+        np.unique(program.function[where((program.role == Role.MULTIPLY) & program.is_float)]).tolist()
+    )
+    calling = set(program.function[where((program.role == Role.CALL) & (program.loop >= 0))].tolist())
+    summaries = []
+    for index, function in enumerate(chunk.functions):
+        text = None
+        if index in findings:
+            position, reason = findings[index]
+            offset = (position - int(chunk.starts[index])) * INSTRUCTION_BYTES
+            text = f"{vocabulary.mnemonics[int(chunk.keys[position])]} at {offset:#06x} {reason}"
+        digest = hashlib.sha256(function.code).hexdigest()
+        summaries.append(Summary(Counter(), text, index in multiplying, index in calling, digest))
+    return summaries
+
+
+def summarise(functions: list[Function], vocabulary: Vocabulary, pool: Executor) -> list[Summary]:
+    chunks = list(pool.map(_chunk, _grouped(functions)))
+    vocabulary.learn({key: word for chunk in chunks for key, word in chunk.examples.items()})
+    matrices = [_matrix_words(chunk, vocabulary) for chunk in chunks]
+    examples = {kind: word for found, _ in matrices for kind, word in found.items()}
+    # Only now is it known which words multiply matrices. They are named in full while the dataflow runs.
+    naming = pool.submit(disassemble, b"".join(examples.values()), vocabulary.sm)
+    by_chunk = list(pool.map(lambda chunk: _scalar_work(chunk, vocabulary), chunks))
+    opcodes = {kind: text.split()[0] for kind, text in zip(examples, naming.result(), strict=True)}
+    for summaries, (_, counts) in zip(by_chunk, matrices, strict=True):
+        for (function, kind), count in counts.items():
+            summaries[function].opcodes[opcodes[kind]] += count
+    return [summary for summaries in by_chunk for summary in summaries]

@@ -1,0 +1,83 @@
+"""CUDA source as text: its flags, its local includes, its digest and its kernel templates."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from tensorcore_audit.files.text import map_file
+from tensorcore_audit.model import limits
+
+_LITERAL = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n]){1,4}'"""
+_SPACE = re.compile(rf"({_LITERAL})|(?://[^\n]*|/\*.*?\*/|[ \t\r\f])+", re.DOTALL)
+_DIRECTIVE = re.compile(r"^ ?#.*", re.MULTILINE)
+_FILE_NAME = re.compile(r'["<]([^"<>\n\0]+)[">]')
+_ATTRIBUTE = r"(?:__\w+__|alignas)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
+# Options that cannot make a compiler run or write anything else: a plan is data.
+_HARMLESS = re.compile(
+    r"-O\d|-G|-lineinfo|-w|--?(use_fast_math|restrict|expt-relaxed-constexpr|extra-device-vectorization)"
+    r"|--?(std=c\+\+\d\d|maxrregcount=\d+|(rdc|fmad|ftz|prec-div|prec-sqrt)=(true|false))"
+)
+
+
+class Flags(NamedTuple):
+    includes: tuple[Path, ...] = ()
+    defines: tuple[str, ...] = ()
+    arch: str | None = None
+    others: tuple[str, ...] = ()
+
+
+def parse_flags(flags: Iterable[str], base: Path) -> Flags:
+    """Raises ValueError."""
+    includes, defines, others, arch = [], [], [], None
+    words = iter(flags)
+    for word in words:
+        flag = f"{word}{'=' * (word == '-arch')}{next(words, '')}" if word in ("-I", "-D", "-arch") else word
+        if re.fullmatch(r"-I[^\0]+", flag):
+            includes.append(base / flag[2:].strip())
+        elif re.fullmatch(r"-D ?[A-Za-z_]\w*(\([\w, ]*\))?(=[^\n\r\0]*)?(?<!\\)", flag):
+            defines.append(flag[2:].strip())
+        elif match := re.fullmatch(r"(?:-arch|--gpu-architecture)=(?:sm|compute)_(\d{2,3}[af]?)", flag):
+            arch = f"sm_{match[1]}"
+        elif _HARMLESS.fullmatch(flag):
+            others.append(flag)
+        else:
+            raise ValueError(
+                f'the flag "{flag}" is not accepted: use -I, -D, -arch, -std or a code-generation option'
+            )
+    return Flags(tuple(includes), tuple(defines), arch, tuple(others))
+
+
+def read_source(path: Path) -> str:
+    """Compilers take any bytes in comments, so we do too."""
+    return str(map_file(path, limits.DOCUMENT_BYTES), "utf-8-sig", "replace")
+
+
+def without_comments(text: str) -> str:
+    spaced = _SPACE.sub(lambda match: match[1] or " ", re.sub(r"\\\r?\n", "", text))
+    return "\n".join(filter(None, map(str.strip, spaced.split("\n"))))
+
+
+def local_texts(path: Path, flags: Flags) -> list[str]:
+    """The comment-free text of a file and of the local files that it may include, in order."""
+    paths, texts = [path.resolve()], []
+    for each in paths:
+        texts.append(without_comments(read_source(each)))
+        # Any file name in a directive counts, since `#include NAME` may take it from a macro.
+        for name in _FILE_NAME.findall("\n".join([*_DIRECTIVE.findall(texts[-1]), *flags.defines])):
+            candidates = ((folder / name[:200]).resolve() for folder in (each.parent, *flags.includes))
+            paths += dict.fromkeys(found for found in candidates if found not in paths and found.is_file())
+    return texts
+
+
+def digest(texts: list[str], flags: Flags) -> str:
+    """Independent of comments, spacing and where the checkout lies."""
+    return hashlib.sha256(repr((texts, flags.defines, flags.arch, flags.others)).encode()).hexdigest()
+
+
+def kernel_templates(texts: list[str]) -> list[str]:
+    code = re.sub(_ATTRIBUTE, " ", _DIRECTIVE.sub("", re.sub(_LITERAL, '""', "\n".join(texts))))
+    definitions = (match[1] for match in re.finditer(r"\btemplate\s*<(?!\s*>)([^;{}]*)\{", code))
+    names = (re.search(r"__global__[^(]*?(\w+)\s*\(", each) for each in definitions)
+    return list(dict.fromkeys(name[1] for name in names if name))

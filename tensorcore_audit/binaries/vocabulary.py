@@ -1,0 +1,141 @@
+"""What each distinct opcode does, learned from nvdisasm's name for it."""
+
+import re
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensorcore_audit.binaries.atoms import is_matrix_mnemonic
+from tensorcore_audit.binaries.disassembler import disassemble
+
+Words = NDArray[np.uint32]  # one row of four for each instruction
+Keys = NDArray[np.uint16]
+
+
+class Role(IntEnum):
+    # Those that compute from their operands come first, so that one comparison selects them.
+    MOVE = 0  # copies, conversions and bit fields: the same value in another form
+    SHUFFLE = 1
+    LIMIT = 2  # minimum and maximum
+    SPECIAL = 3  # reciprocals, exponentials and the high half of a product
+    ADD = 4
+    MULTIPLY = 5  # with or without an addend
+    DOT = 6
+    OTHER = 7
+    LOAD = 8
+    CONSTANT_LOAD = 9
+    STORE = 10
+    ATOMIC = 11
+    MATRIX = 12
+    BRANCH = 13
+    CALL = 14
+    EXIT = 15
+
+
+# (opcodes, role, the operands that carry values). The first match wins.
+_ROLES = tuple(
+    (re.compile(rf"(?:{pattern})(?:\.|$)"), role, operands)
+    for pattern, role, operands in (
+        (r"IMAD\.HI", Role.SPECIAL, "abc"),
+        ("MUFU", Role.SPECIAL, "b"),
+        ("[FD]FMA|[FH]FMA2(_32I)?|IMAD", Role.MULTIPLY, "abc"),
+        ("[FDI]MUL|[FH]MUL2", Role.MULTIPLY, "ab"),
+        ("IDP", Role.DOT, "abc"),
+        ("IADD3", Role.ADD, "abc"),
+        ("[FI]ADD|[FH]ADD2|VIADD", Role.ADD, "ab"),
+        ("DADD", Role.ADD, "ac"),
+        ("FMNMX3?|HMNMX2|V?IMNMX3?", Role.LIMIT, "ab"),
+        ("SHFL|REDUX", Role.SHUFFLE, "a"),
+        ("MOV|F2F|I2FP?|F2I|I2I|FRND|IABS|POPC", Role.MOVE, "b"),
+        ("R2UR", Role.MOVE, "a"),
+        ("F?SEL|F2FP|F2IP|I2IP|SGXT|LEA", Role.MOVE, "ab"),
+        ("PRMT|SHF|LOP3", Role.MOVE, "abc"),
+        ("CS2R", Role.MOVE, ""),
+        ("LD[GSL]?|LDSM|TEX|TLD4?", Role.LOAD, "a"),
+        ("U?LDC|LDCU", Role.CONSTANT_LOAD, ""),
+        ("ST[GS]?", Role.STORE, "ab"),
+        ("REDG?|ATOMG?", Role.ATOMIC, "ab"),
+        ("BRA", Role.BRANCH, ""),
+        ("CALL", Role.CALL, ""),
+        ("EXIT|RET", Role.EXIT, ""),
+    )
+)
+_READS_ONLY = re.compile(r"SETP|^(?:FCHK|R2P|RET|BRX|JMX|CALL|WARPSYNC|BAR|NANOSLEEP|UTC)")
+_RESULT = re.compile(r"\S+\s+(?:!?U?P\w,\s*)*(U?)R[\dZ]")
+_WIDTHS = (
+    (r"\.(ENL2\.)?256\b", 8),
+    (r"\.128\b|^LDSM.*\.4\b|MMA\.\d", 4),
+    (r"\.64\b|WIDE|^D|^CS2R$|LDSM.*\.2\b", 2),
+)
+
+# Where an operand is encoded. The numbers from 3 to 8 are byte positions in the word.
+ABSENT, CONSTANT_BANK, UNIFORM = 0, 1, 2
+# Bits 9 to 11 choose the form: the places of operands b and c.
+_FORMS = {
+    1: (4, 8),
+    2: (8, ABSENT),
+    3: (8, CONSTANT_BANK),
+    4: (ABSENT, 8),
+    5: (CONSTANT_BANK, 8),
+    6: (UNIFORM, 8),
+    7: (8, UNIFORM),
+}
+
+
+def keys_of(words: Words) -> Keys:
+    """The opcode, bits 0 to 11 and 91, with bits 73 to 75, which give the width of a load."""
+    high = words[:, 2]
+    return (words[:, 0] & 0xFFF | high >> 15 & 0x1000 | high << 4 & 0xE000).astype(np.uint16)
+
+
+def _places(key: int, role: Role, operands: str) -> tuple[int, int, int]:
+    b, c = (4, ABSENT) if role > Role.DOT else _FORMS.get(key >> 9 & 7, (ABSENT, ABSENT))
+    if operands != "abc" and b == 8:  # with only two operands, the form describes the second
+        b = c
+    if operands == "ac":
+        return 3, c if b == 4 else b, ABSENT
+    return (
+        (3 if "a" in operands else ABSENT),
+        (b if "b" in operands else ABSENT),
+        (c if "c" in operands else ABSENT),
+    )
+
+
+class Vocabulary:
+    """Look-up tables by key, for one architecture."""
+
+    def __init__(self, sm: int) -> None:
+        self.sm = sm
+        self.mnemonics: dict[int, str] = {}
+        self.role = np.full(1 << 16, Role.OTHER, np.uint8)
+        self.places = np.zeros((3, 1 << 16), np.uint8)
+        self.width = np.zeros(1 << 16, np.uint8)  # how many registers it writes
+        self.writes_uniform = np.zeros(1 << 16, np.bool_)
+        self.is_float = np.zeros(1 << 16, np.bool_)
+        self.is_shared = np.zeros(1 << 16, np.bool_)
+        self.is_local = np.zeros(1 << 16, np.bool_)
+        self.is_packed_half = np.zeros(1 << 16, np.bool_)
+
+    def learn(self, examples: dict[int, bytes]) -> None:
+        """Name the keys that are new, each by one example, in one call."""
+        new = {key: word for key, word in examples.items() if key not in self.mnemonics}
+        for key, text in zip(new, disassemble(b"".join(new.values()), self.sm), strict=True):
+            opcode = text.split()[0]
+            mnemonic = self.mnemonics[key] = opcode.partition(".")[0]
+            role, operands = next((row[1:] for row in _ROLES if row[0].match(opcode)), (Role.OTHER, ""))
+            self.role[key] = Role.MATRIX if is_matrix_mnemonic(mnemonic) else role
+            self.places[:, key] = _places(key, role, operands)
+            if (result := _RESULT.match(text)) and not _READS_ONLY.search(mnemonic):
+                self.width[key] = next((width for pattern, width in _WIDTHS if re.search(pattern, opcode)), 1)
+                self.writes_uniform[key] = bool(result[1])
+            self.is_float[key] = mnemonic[0] in "FDH"
+            self.is_shared[key] = mnemonic in ("LDS", "STS")
+            self.is_local[key] = mnemonic == "LDL"
+            self.is_packed_half[key] = mnemonic.startswith("HFMA2")
+
+
+def examples_of(words: Words, keys: Keys) -> dict[int, bytes]:
+    position = np.full(1 << 16, -1, np.int32)
+    position[keys] = np.arange(len(keys), dtype=np.int32)
+    return {int(key): words[position[key]].tobytes() for key in np.flatnonzero(position >= 0)}
