@@ -1,0 +1,1 @@
+"""Where each op's arithmetic runs, how we know, and why."""
