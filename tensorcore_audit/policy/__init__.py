@@ -1,0 +1,1 @@
+"""The exemptions file: parse, match, verify and edit."""

@@ -1,0 +1,113 @@
+"""Changes exemptions.toml, keeping its comments, order and line endings."""
+
+import re
+from codecs import BOM_UTF8
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from tomlkit.items import Table
+
+from tensorcore_audit.files.lines import key_lines
+from tensorcore_audit.files.text import read_text, write_atomically
+from tensorcore_audit.model.problems import refusal
+from tensorcore_audit.policy.parse import parse_policy
+
+_NEW_FILE = "version = 1\n"
+_LONGEST_LINE = 100
+
+
+def _item(value: object) -> Any:
+    if isinstance(value, str):  # tomlkit writes the escape character as \e, which TOML 1.0 lacks
+        return tomlkit.value(
+            re.sub(r"(\\\\)|\\e", lambda match: match[1] or r"\u001b", tomlkit.string(value).as_string())
+        )
+    if isinstance(value, list):
+        array = tomlkit.array()
+        array.extend(map(_item, value))
+        return array.multiline(len(array) > 1 and len(array.as_string()) > _LONGEST_LINE)
+    return tomlkit.item(value)
+
+
+def set_keys(table: Table, values: Mapping[str, object]) -> None:
+    """None removes a key."""
+    for key, value in values.items():
+        if value is not None:
+            table[key] = _item(value)
+        elif key in table:
+            del table[key]
+
+
+def entry_text(header: str, values: Mapping[str, object]) -> str:
+    return f"{header}\n" + "".join(
+        f"{key} = {_item(value).as_string()}\n" for key, value in values.items() if value is not None
+    )
+
+
+class PolicyEditor:
+    """Entries are cut out of the text by line, so that each keeps the comment above it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        original = read_text(path) if path.exists() else _NEW_FILE
+        self._newline = "\r\n" if "\r\n" in original else "\n"
+        self._bom = BOM_UTF8 if path.exists() and path.read_bytes().startswith(BOM_UTF8) else b""
+        self.original = original.replace("\r\n", "\n")
+        self._lines = [f"{line}\n" for line in self.original.removesuffix("\n").split("\n")]
+        self._starts = key_lines(self.original)
+        self._changes: dict[int, str] = {}
+        self._added: list[str] = []
+        if ("exempt",) in self._starts and not self._lines[self._starts["exempt",] - 1].lstrip().startswith(
+            "[["
+        ):
+            raise refusal(
+                "bad-syntax", "only a file that writes its entries as [[exempt]] tables can be edited", path
+            )
+
+    def _span(self, position: int) -> tuple[int, int, int]:
+        """The lines of an entry: where its comment starts, where its header is, and where it ends."""
+        header = self._starts["exempt", position] - 1
+        end = min(
+            (line - 1 for at, line in self._starts.items() if len(at) == 2 and line - 1 > header),
+            default=len(self._lines),
+        )
+        while self._lines[end - 1].strip()[:1] in ("", "#") and '"""' not in self._lines[end - 1]:
+            end -= 1
+        start = header
+        while start and self._lines[start - 1].lstrip().startswith("#"):
+            start -= 1
+        return (start or header), header, end  # a comment that opens the file is the file's
+
+    def remove(self, position: int) -> None:
+        self._changes[position] = ""
+
+    def rewrite(self, position: int, *changes: Callable[[Table], None]) -> None:
+        """Replace an entry with one changed copy for each function. The first keeps the comment."""
+        start, header, end = self._span(position)
+        copies = []
+        for change in changes:
+            document = tomlkit.parse("".join(self._lines[header:end]))
+            entries: Any = document["exempt"]
+            change(entries[0])
+            copies.append(document.as_string())
+        self._changes[position] = "".join(self._lines[start:header]) + "\n".join(copies)
+
+    def add(self, values: Mapping[str, object]) -> None:
+        self._added.append(entry_text("[[exempt]]", values))
+
+    def text(self) -> str:
+        if not self._changes and not self._added:
+            return self.original
+        lines = list(self._lines)
+        for position, replacement in sorted(self._changes.items(), reverse=True):
+            start, _, end = self._span(position)
+            start -= not replacement and start > 0 and not lines[start - 1].strip()
+            lines[start:end] = [replacement]
+        return "\n".join(["".join(lines).rstrip("\n") + "\n", *self._added])
+
+    def save(self) -> None:
+        text = self.text()
+        if text != self.original:
+            parse_policy(self.path, text)  # never leave a file that the gate cannot read
+            write_atomically(self.path, self._bom + text.replace("\n", self._newline).encode())

@@ -1,0 +1,123 @@
+"""Evidence files: what `bench` measured."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from tensorcore_audit.files.text import decode_json, map_file, write_atomically
+from tensorcore_audit.model import limits
+from tensorcore_audit.model.graph import Rows
+from tensorcore_audit.model.placed import PlacedOp
+from tensorcore_audit.model.problems import refusal
+from tensorcore_audit.model.symbols import comparable
+from tensorcore_audit.model.targets import Target, device_target
+from tensorcore_audit.policy import statistics
+from tensorcore_audit.policy.statistics import Estimate, Outcome
+
+SCHEMA = 1
+_EVERY_ROW_UP_TO = 8
+_FORMAT_HINT = "an evidence file"
+
+
+class Timing(Struct, frozen=True):
+    name: str
+    samples_us: Annotated[list[Annotated[float, Meta(gt=0)]], Meta(min_length=1)]
+
+    @property
+    def estimate(self) -> Estimate:
+        return statistics.estimate(self.samples_us)
+
+
+class Subject(Struct, frozen=True):
+    """What a contest speaks for. Evidence holds only for an op with the same subject."""
+
+    dtype: str
+    weights: str
+    n: int
+    k: int
+    batch: int
+    kernels: tuple[str, ...]  # a digest or a name for each; none for an op placed by rule
+
+
+class Contest(Struct, frozen=True):
+    site: str | None
+    subject: Subject
+    m: int
+    stand_in: bool  # our best CUDA-core kernel was timed in place of the op's own
+    cuda_core: Annotated[list[Timing], Meta(min_length=1)]
+    tensor_core: Annotated[list[Timing], Meta(min_length=1)]
+
+    @property
+    def best_cuda_core(self) -> Timing:
+        return min(self.cuda_core, key=lambda timing: timing.estimate.median)
+
+    @property
+    def best_tensor_core(self) -> Timing:
+        return min(self.tensor_core, key=lambda timing: timing.estimate.median)
+
+    def outcome(self, tolerance: float = 0.0) -> Outcome:
+        subject, rivals = self.best_cuda_core.estimate, [timing.estimate for timing in self.tensor_core]
+        return "win" if statistics.is_tie(subject, rivals, tolerance) else statistics.outcome(subject, rivals)
+
+
+class Device(Struct, frozen=True):
+    name: str
+    capability: tuple[int, int]
+    driver: str
+
+    @property
+    def target(self) -> Target:
+        return device_target(self.name, *self.capability)
+
+
+class Evidence(Struct, frozen=True):
+    schema: int
+    device: Device
+    libraries: dict[str, str]
+    method: str
+    date: str
+    contests: list[Contest]
+
+
+class _Versioned(Struct):
+    schema: int
+
+
+def subject_of(placed: PlacedOp) -> Subject | None:
+    op, shape = placed.op, placed.op.shape
+    if op.kind != "matmul" or not (op.dtype and shape.n and shape.k and shape.batch):
+        return None
+    kernels = sorted(
+        f"sha256:{kernel.supplied.digest}" if kernel.supplied else comparable(kernel.name)
+        for kernel in placed.offending_kernels
+    )
+    return Subject(op.dtype, op.weights or op.dtype, shape.n, shape.k, shape.batch, tuple(kernels))
+
+
+def rows_to_measure(rows: Rows) -> list[int]:
+    """Both ends, every row up to 8, and each power of two."""
+    marks = {*rows, *range(1, _EVERY_ROW_UP_TO + 1), *(1 << bit for bit in range(rows.last.bit_length()))}
+    return sorted(mark for mark in marks if rows.first <= mark <= rows.last)
+
+
+def read_evidence(path: Path) -> Evidence:
+    data = map_file(path, limits.DOCUMENT_BYTES)
+    if (schema := decode_json(data, _Versioned, path, _FORMAT_HINT).schema) != SCHEMA:
+        raise refusal(
+            "unknown-version", f"evidence schema {schema} is not known; this release reads {SCHEMA}", path
+        )
+    return decode_json(data, Evidence, path, _FORMAT_HINT)
+
+
+def evidence_json(evidence: Evidence) -> str:
+    text = msgspec.json.format(msgspec.json.encode(evidence), indent=2).decode()
+    return (
+        re.sub(r"\n\s*(?=[\d.e-]+,?\n)|(?<=\d)\n\s*(?=\])", "", text) + "\n"
+    )  # a list of samples is one line
+
+
+def write_evidence(path: Path, evidence: Evidence) -> None:
+    write_atomically(path, evidence_json(evidence))

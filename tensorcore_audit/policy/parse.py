@@ -1,0 +1,182 @@
+"""Reads exemptions.toml."""
+
+import re
+from datetime import date
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from tensorcore_audit.files.document import Document
+from tensorcore_audit.files.lines import KeyPath
+from tensorcore_audit.files.text import read_text
+from tensorcore_audit.files.values import Positive, RowsValue, Text, Texts, as_tuple, parse_choice, parse_rows
+from tensorcore_audit.model import limits
+from tensorcore_audit.model.dtypes import parse_dtype
+from tensorcore_audit.model.graph import Claim, Rows
+from tensorcore_audit.model.targets import parse_target
+from tensorcore_audit.model.units import Atom, ComputeUnit
+from tensorcore_audit.policy.entries import Declaration, Exemption, ExemptKind, Policy, Requirement
+from tensorcore_audit.policy.selectors import Selectors
+
+FILE_NAME = "exemptions.toml"
+_KEYS_OF_ONE_KIND = {
+    "evidence": "measured",
+    "tolerance": "measured",
+    "expires": "backlog",
+    "ticket": "backlog",
+}
+
+
+class _Selecting(Struct, kw_only=True, forbid_unknown_fields=True):
+    inputs: Texts | None = None
+    sites: Texts | None = None
+    ops: Texts | None = None
+    kernels: Texts | None = None
+    dtypes: Texts | None = None
+    weights: Texts | None = None
+    modes: Texts | None = None
+    targets: Texts | None = None
+    rows: RowsValue | None = None
+
+
+class RequireEntry(_Selecting, kw_only=True):
+    """Ops that must run on tensor cores."""
+
+    min_rows: Positive | None = None
+    atoms: Texts | None = None
+    reason: str | None = None
+
+
+class ExemptEntry(_Selecting, kw_only=True):
+    """Ops that may stay off tensor cores."""
+
+    kind: Annotated[str, Meta(description="measured, shape or backlog")]
+    reason: Text
+    max_count: Positive | None = None
+    evidence: Texts | None = None
+    tolerance: Annotated[float, Meta(ge=0, le=5, description="percent")] | None = None
+    expires: Annotated[str, Meta(description="YYYY-MM-DD")] | None = None
+    ticket: str | int | None = None
+
+
+class KernelEntry(Struct, forbid_unknown_fields=True):
+    """The unit of kernels that nothing else can place."""
+
+    match: Texts
+    unit: Annotated[str, Meta(description="tensor_core[:atom], cuda_core or memory")]
+    reason: Text
+
+
+class PolicyFile(Struct, forbid_unknown_fields=True):
+    version: Literal[1] = 1
+    require: list[RequireEntry] = []
+    exempt: list[ExemptEntry] = []
+    kernel: list[KernelEntry] = []
+
+
+def parse_date(text: str) -> date:
+    """Only year-first spellings, since 01/02/2027 is two different days."""
+    match = re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[T ].*)?", text.strip())
+    try:
+        return date(*map(int, match.groups())) if match else date.fromisoformat(text)
+    except ValueError:
+        raise ValueError(f'"{text}" is not a date written as YYYY-MM-DD') from None
+
+
+def _dtype_pattern(pattern: str) -> str:
+    return pattern.lower() if "*" in pattern else parse_dtype(pattern)
+
+
+def _target_pattern(pattern: str) -> str:
+    if "*" not in pattern:
+        parse_target(pattern)
+    return pattern
+
+
+def _atom_pattern(pattern: str) -> str:
+    return pattern.lower() if "*" in pattern else str(Atom.parse(pattern))
+
+
+def _selectors(document: Document, at: KeyPath, entry: _Selecting) -> Selectors:
+    checks = {"dtypes": _dtype_pattern, "weights": _dtype_pattern, "targets": _target_pattern}
+    patterns = {
+        key: tuple(
+            document.parsed((*at, key), checks.get(key, str), each) or ""
+            for each in as_tuple(getattr(entry, key))
+        )
+        for key in _Selecting.__struct_fields__
+        if key != "rows"
+    }
+    rows = document.parsed((*at, "rows"), parse_rows, entry.rows)
+    if isinstance(entry, RequireEntry) and entry.min_rows:
+        rows = Rows(entry.min_rows, limits.SIZE).shared_with(rows or Rows(1, limits.SIZE))
+        if not rows:
+            document.complain((*at, "min_rows"), "min_rows lies above rows, so nothing can match")
+    return Selectors(document.path.parent, rows=rows, **patterns)
+
+
+def _check_reason(document: Document, at: KeyPath, reason: str | None) -> None:
+    if reason and not reason.strip():
+        document.complain((*at, "reason"), "the reason is blank")
+
+
+def _exemption(document: Document, at: KeyPath, entry: ExemptEntry, position: int) -> Exemption:
+    given = document.data["exempt"][position]
+    keys = set(given) if isinstance(given, dict) else set()
+    kinds = [each.value for each in ExemptKind]
+    kind = document.parsed((*at, "kind"), partial(parse_choice, "kind", choices=kinds), entry.kind)
+    _check_reason(document, at, entry.reason)
+    if not keys & set(_Selecting.__struct_fields__) and keys <= set(ExemptEntry.__struct_fields__):
+        document.complain(at, "an exemption needs a selector, such as sites or kernels", "missing-key")
+    for key, owner in _KEYS_OF_ONE_KIND.items():
+        if key in keys and kind not in (None, owner):
+            document.complain((*at, key), f'"{key}" belongs to {owner} entries, and this one is {kind}')
+    return Exemption(
+        position,
+        ExemptKind(kind or "backlog"),
+        _selectors(document, at, entry),
+        entry.reason,
+        document.line(at),
+        entry.max_count,
+        tuple(document.path.parent / each for each in as_tuple(entry.evidence)),
+        entry.tolerance or 0.0,
+        document.parsed((*at, "expires"), parse_date, entry.expires),
+        None if entry.ticket is None else str(entry.ticket),
+    )
+
+
+def parse_policy(path: Path, text: str) -> Policy:
+    document = Document(path, text)
+    document.table((), PolicyFile, document.data, nested=("require", "exempt", "kernel"))
+    requirements = []
+    for at, required in document.tables("require", RequireEntry):
+        atoms = (
+            document.parsed((*at, "atoms"), _atom_pattern, each) or "" for each in as_tuple(required.atoms)
+        )
+        requirements.append(Requirement(_selectors(document, at, required), tuple(atoms), document.line(at)))
+    entries = document.tables("exempt", ExemptEntry)
+    exemptions = [_exemption(document, at, entry, position) for position, (at, entry) in enumerate(entries)]
+    declarations = []
+    for at, declared in document.tables("kernel", KernelEntry):
+        _check_reason(document, at, declared.reason)
+        if unit := document.parsed((*at, "unit"), ComputeUnit.parse, declared.unit):
+            declarations.append(Declaration(as_tuple(declared.match), Claim(unit, document.location(at))))
+    document.raise_if_invalid()
+    return Policy(path, tuple(requirements), tuple(exemptions), tuple(declarations))
+
+
+def find_policy() -> Path | None:
+    """The nearest file upward from the working directory, within the repository."""
+    for depth, folder in enumerate((Path.cwd(), *Path.cwd().parents)):
+        if (folder / FILE_NAME).exists():
+            return Path(*[".."] * depth, FILE_NAME)
+        if (folder / ".git").exists():
+            break
+    return None
+
+
+def load_policy(path: Path | None) -> Policy:
+    path = path or find_policy()
+    return parse_policy(path, read_text(path)) if path else Policy()
