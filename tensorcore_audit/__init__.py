@@ -1,0 +1,38 @@
+"""Fail CI when a model's matrix work falls off tensor cores.
+
+The names in `__all__` are the public API. Every module below this one is internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tensorcore_audit.version import __version__
+
+if TYPE_CHECKING:
+    from tensorcore_audit.api import Audit, GateFailed, audit
+    from tensorcore_audit.model.problems import AuditError
+    from tensorcore_audit.model.units import ComputeUnit, CudaCore, Memory, TensorCore
+    from tensorcore_audit.policy.entries import ExemptKind
+
+__all__ = [
+    "Audit",
+    "AuditError",
+    "ComputeUnit",
+    "CudaCore",
+    "ExemptKind",
+    "GateFailed",
+    "Memory",
+    "TensorCore",
+    "__version__",
+    "audit",
+]
+
+# Imported on first use, so that `--help` stays quick. The lightest come first.
+_HOMES = ("model.units", "model.problems", "policy.entries", "api")
+
+
+def __getattr__(name: str) -> Any:
+    for home in _HOMES if name in __all__ else ():
+        if hasattr(module := import_module(f"{__name__}.{home}"), name):
+            return getattr(module, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

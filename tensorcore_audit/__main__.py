@@ -1,0 +1,3 @@
+from tensorcore_audit.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Races CUDA-core kernels against tensor-core kernels on a GPU."""

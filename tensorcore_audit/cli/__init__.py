@@ -1,0 +1,55 @@
+"""The command line. Commands import what they need when they run, so that `--help` stays quick."""
+
+import gc
+import os
+import sys
+
+import click
+
+from tensorcore_audit.cli import binaries, gate, inspection, upkeep
+from tensorcore_audit.cli.output import report_error
+from tensorcore_audit.version import __version__
+
+_COULD_NOT_AUDIT, _INTERRUPTED = 2, 130
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="tensorcore-audit")
+def cli() -> None:
+    """Fail CI when a model's matrix work falls off tensor cores.
+
+    Exit codes: 0 pass, 1 the gate failed, 2 could not audit.
+    """
+
+
+for _command in (
+    gate.check,
+    gate.report,
+    binaries.scan,
+    inspection.explain,
+    inspection.diff,
+    inspection.schema,
+    upkeep.baseline,
+    upkeep.prune,
+):
+    cli.add_command(_command)
+
+
+def run(args: list[str] | None = None) -> int:
+    try:
+        return int(cli.main(args, "tensorcore-audit", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+    except click.Abort:
+        return _INTERRUPTED
+    except Exception as error:  # a crash must not exit 1, which means that the gate failed
+        if os.environ.get("TENSORCORE_AUDIT_TRACEBACK"):
+            raise
+        report_error(error)
+    return _COULD_NOT_AUDIT
+
+
+def main() -> None:
+    gc.set_threshold(200_000, 50, 50)  # large inputs make millions of objects and almost no cycles
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # numpy's idle threads would otherwise spin
+    sys.exit(run())

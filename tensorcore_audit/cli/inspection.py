@@ -1,0 +1,84 @@
+"""`explain`, `diff` and `schema`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tensorcore_audit.cli.options import PATH, all_option, audit_options, output_options, run_inputs
+from tensorcore_audit.cli.output import emit, guard_outputs, write
+
+
+@click.command()
+@click.argument("source", type=PATH, metavar="INPUT")
+@click.argument("site")
+@audit_options
+@output_options()
+@all_option
+def explain(source: Path, site: str, **given: Any) -> None:
+    """Show one op in full: evidence, cause, remedy and nearby exemptions."""
+    from tensorcore_audit.pipeline import explain as explainer
+    from tensorcore_audit.render.text import to_json
+    from tensorcore_audit.render.views import render_explanations
+
+    run = run_inputs([source], given)
+    guard_outputs(given["outputs"], [source, run.policy.path])
+    found = explainer.explain(run, site)
+    formats = {"json": lambda: to_json({"schema": 1, "explanations": found})}
+    emit(
+        given["chosen"],
+        given["outputs"],
+        lambda page: render_explanations(page, found, given["everything"]),
+        formats,
+    )
+
+
+@click.command()
+@click.argument("old", type=PATH)
+@click.argument("new", type=PATH)
+@audit_options
+@output_options("markdown")
+@all_option
+def diff(old: Path, new: Path, **given: Any) -> int:
+    """Show what moved between two inputs or saved JSON reports.
+
+    Exits 1 if work left tensor cores.
+    """
+    from tensorcore_audit.pipeline.diff import compare, read_saved_report
+    from tensorcore_audit.pipeline.records import build_report
+    from tensorcore_audit.render.markdown import difference_to_markdown
+    from tensorcore_audit.render.text import to_json
+    from tensorcore_audit.render.views import render_difference
+
+    guard_outputs(given["outputs"], [old, new])
+    before, after = (
+        read_saved_report(path) or build_report(run_inputs([path], given)) for path in (old, new)
+    )
+    found = compare(before, after)
+    formats = {"json": lambda: to_json(found), "markdown": lambda: difference_to_markdown(found)}
+    emit(
+        given["chosen"],
+        given["outputs"],
+        lambda page: render_difference(page, found, given["everything"]),
+        formats,
+    )
+    return 0 if found.passed else 1
+
+
+@click.command()
+@click.argument("name", type=click.Choice(("plan", "exemptions", "report", "evidence")))
+def schema(name: str) -> None:
+    """Print the JSON Schema of one of our file formats."""
+    import msgspec
+
+    from tensorcore_audit.model.report import Report
+    from tensorcore_audit.policy.evidence import Evidence
+    from tensorcore_audit.policy.parse import PolicyFile
+    from tensorcore_audit.readers.plan_format import PlanFile
+    from tensorcore_audit.render.text import to_json
+
+    root = {"plan": PlanFile, "exemptions": PolicyFile, "report": Report, "evidence": Evidence}[name]
+    write(
+        to_json({"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(root)}),
+        encoding="utf-8",
+    )

@@ -1,0 +1,1 @@
+"""Recognises matmul loop nests in source and emits kernels for them."""

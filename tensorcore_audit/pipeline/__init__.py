@@ -1,0 +1,1 @@
+"""Read, place, judge, and assemble the report."""

@@ -1,0 +1,116 @@
+"""Runs the stages in order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cache
+from pathlib import Path
+
+from msgspec import structs
+
+from tensorcore_audit.binaries.scan import ScanOptions, scan
+from tensorcore_audit.model.graph import CONTRACTIONS, Graph
+from tensorcore_audit.model.problems import Problem, did_you_mean, refusal
+from tensorcore_audit.model.targets import Target
+from tensorcore_audit.placement.advice import advise
+from tensorcore_audit.placement.kernels import KernelIndex
+from tensorcore_audit.placement.place import place_graph
+from tensorcore_audit.placement.remedies import dim_flags
+from tensorcore_audit.placement.rules import Setting
+from tensorcore_audit.policy.entries import Exemption, Policy
+from tensorcore_audit.policy.judge import Judge, JudgedOp
+from tensorcore_audit.policy.verify import Verifier
+from tensorcore_audit.readers.options import ReadOptions
+
+
+@dataclass(frozen=True)
+class Options:
+    read: ReadOptions = field(default_factory=ReadOptions)
+    tf32: bool | None = None
+    kernels: tuple[Path, ...] = ()
+    strict: bool = False
+
+    def as_flags(self, policy: Policy) -> tuple[str, ...]:
+        """These options on a command line, for commands that a message suggests."""
+        read, flags = self.read, list[str]()
+        flags += ["--target", read.target.label or read.target.arch] if read.target else []
+        flags += [f"--dim={name}={size}" for name, sizes in read.dims.items() for size in sizes]
+        flags += [] if self.tf32 is None else ["--tf32" if self.tf32 else "--no-tf32"]
+        flags += ["--autocast", read.autocast] if read.autocast else []
+        flags += [f"--kernels={path}" for path in self.kernels]
+        return (*flags, "--exemptions", str(policy.path))
+
+
+@dataclass(frozen=True)
+class Run:
+    graphs: list[Graph]
+    policy: Policy
+    options: Options
+    ops: list[JudgedOp]
+    problems: list[Problem]
+    unused: list[Exemption]
+
+    @property
+    def passed(self) -> bool:
+        failing = ("error", "warning") if self.options.strict else ("error",)
+        return not any(op.uncovered for op in self.ops) and not any(
+            each.severity in failing for each in self.problems
+        )
+
+
+def _with_target(graph: Graph, given: Target | None) -> Graph:
+    """A recording keeps the GPU that it ran on; `--target` can only make it more exact."""
+    own = graph.target
+    if not given and not own and graph.format in ("onnx", "torch.export"):
+        raise refusal(
+            "missing-target", "a model names no GPU: pass --target, such as --target H100", graph.input
+        )
+    if given and (not own or (own.label is None and own.sm == given.sm)):
+        return structs.replace(graph, target=given)
+    if given and own and graph.recorded and not given.includes(own):
+        message = f"this was recorded on {own}, so --target {given.label or given.arch} does not apply to it"
+        return structs.replace(
+            graph, problems=(*graph.problems, Problem("warning", "target-ignored", message, graph.input))
+        )
+    return graph
+
+
+def _check_dims(graphs: Sequence[Graph], options: ReadOptions) -> None:
+    names = sorted({name for graph in graphs for name in graph.dim_names})
+    for name in options.dims:
+        if name not in names:
+            hint = did_you_mean(name, names) or (f"; there are {', '.join(names)}" if names else "")
+            raise refusal("unknown-dimension", f'--dim: no input has a symbolic dimension "{name}"{hint}')
+
+
+def _unbound(graph: Graph) -> list[Problem]:
+    if not graph.unbound_dims or all(op.flops is not None for op in graph.ops if op.kind in CONTRACTIONS):
+        return []
+    message = (
+        f"some sizes are not known, and rows are taken to be many. Pass\n{dim_flags(graph.unbound_dims)}"
+    )
+    return [Problem("warning", "unbound-dimension", message, graph.input)]
+
+
+def run_audit(graphs: Sequence[Graph], policy: Policy, options: Options) -> Run:
+    _check_dims(graphs, options.read)
+
+    @cache
+    def index_for(target: Target | None) -> KernelIndex:
+        how = ScanOptions(target, options.read.flags, options.read.cache, options.read.progress)
+        return KernelIndex(code for path in options.kernels for code in scan(path, how).kernels)
+
+    targeted = [_with_target(graph, options.read.target) for graph in graphs]
+    judge = Judge(policy, Verifier(date.today(), options.as_flags(policy)))
+    ops, problems = list[JudgedOp](), list[Problem]()
+    for graph in targeted:
+        placed, false_claims = place_graph(
+            Setting(graph, graph.target, options.tf32), policy.declared, index_for(graph.target)
+        )
+        ops += judge.judge(graph, placed)
+        problems += [*graph.problems, *_unbound(graph), *false_claims, *advise(placed, graph.target)]
+    severities = ("error", "warning", "advice")
+    ordered = sorted(
+        dict.fromkeys([*problems, *judge.problems()]), key=lambda each: severities.index(each.severity)
+    )
+    return Run(targeted, policy, options, ops, ordered, judge.unused())

@@ -1,0 +1,1 @@
+"""Tables, JSON, Markdown, SARIF and JUnit."""

@@ -1,0 +1,95 @@
+"""Identical layers become one row, and rows are ranked by cost."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
+
+from tensorcore_audit.model.problems import counted
+from tensorcore_audit.model.report import Measure, OpRecord, Report
+from tensorcore_audit.model.symbols import short_name
+from tensorcore_audit.render.text import percent
+
+_DIGITS = re.compile(r"(\d+)")
+PREDICTED = "~ predicted by rule: no kernel was seen. Shapes are batch:m×n×k."
+
+
+class Folded(NamedTuple):
+    site: str
+    ops: list[OpRecord]
+    cost: float
+
+    @property
+    def first(self) -> OpRecord:
+        return self.ops[0]
+
+    @property
+    def calls(self) -> int:
+        return sum(op.count for op in self.ops)
+
+
+def _key(op: OpRecord) -> Hashable:
+    stands_alone = op.op is None or any(op.site.endswith(short_name(kernel.name)) for kernel in op.kernels)
+    site = op.site if stands_alone and op.unit != "memory" else _DIGITS.sub("0", op.site)
+    return (
+        site,
+        op.op,
+        op.dtype,
+        op.weights,
+        op.m,
+        op.n,
+        op.k,
+        op.batch,
+        op.rows,
+        op.mode,
+        op.unit,
+        op.atom,
+        op.basis,
+        op.verdict,
+        op.cause,
+    )
+
+
+def _common_site(ops: list[OpRecord]) -> str:
+    columns = zip(*(_DIGITS.split(site) for site in {op.site for op in ops}), strict=True)
+    return "".join(column[0] if len(set(column)) == 1 else "*" for column in columns)
+
+
+def fold(ops: Iterable[OpRecord], measure: Measure) -> list[Folded]:
+    groups = defaultdict(list)
+    for op in ops:
+        groups[_key(op)].append(op)
+    rows = [
+        Folded(_common_site(members), members, sum(op.cost(measure) for op in members))
+        for members in groups.values()
+    ]
+    return sorted(rows, key=lambda row: -row.cost)
+
+
+class Costs:
+    """Shares of the report's whole cost."""
+
+    def __init__(self, report: Report) -> None:
+        self.measure = report.measures()[0]
+        self._total = sum(op.cost(self.measure) for op in report.ops)
+
+    def share(self, cost: float) -> str:
+        return percent(100 * cost / self._total) if cost else ""
+
+
+def violations_by_cause(report: Report) -> list[tuple[str, list[Folded]]]:
+    """The costliest cause first."""
+    by_cause = defaultdict(list)
+    for row in fold((op for op in report.ops if op.verdict == "violation"), report.measures()[0]):
+        by_cause[row.first.cause or ""].append(row)
+    return sorted(by_cause.items(), key=lambda item: -sum(row.cost for row in item[1]))
+
+
+def verdict_line(report: Report) -> str:
+    summary, measure = report.summary, report.measures()[0]
+    severities = [problem.severity for problem in report.problems]
+    counts = [counted(summary.violations, "violation"), f"{summary.exempt:,} exempt"]
+    counts += [counted(severities.count(each), each) for each in ("error", "warning") if each in severities]
+    predicted = ", predicted" if any(op.basis == "rule" and op.unit != "memory" for op in report.ops) else ""
+    share = percent(report.shares(measure)["tensor_core"])
+    return f"{', '.join(counts)}; {share} of {measure} on tensor cores{predicted}"

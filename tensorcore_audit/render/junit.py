@@ -1,0 +1,48 @@
+"""JUnit XML: a test case for each op that multiplies, and for each problem."""
+
+from xml.etree import ElementTree
+
+from tensorcore_audit.model.report import Report
+from tensorcore_audit.render.text import op_summary, printable
+
+
+def _add(parent: ElementTree.Element, tag: str, text: str = "", **attributes: str) -> ElementTree.Element:
+    element = ElementTree.SubElement(
+        parent, tag, {name: printable(value) for name, value in attributes.items()}
+    )
+    element.text = printable(text, keep="\n") or None
+    return element
+
+
+def to_junit(report: Report) -> str:
+    root = ElementTree.Element("testsuites")
+    suite = _add(root, "testsuite", name="tensorcore-audit")
+    for op in (op for op in report.ops if op.unit != "memory"):
+        case = _add(suite, "testcase", classname=op.input, name=f"{op.site} {op.mode or ''}".strip())
+        if op.verdict == "violation":
+            _add(
+                case, "failure", op.remedy or "", type=op.cause or "", message=f"{op.cause}: {op_summary(op)}"
+            )
+        elif op.exemption:
+            _add(case, "skipped", message=f"{op.exemption.kind}: {op.exemption.reason}")
+    for problem in report.problems:
+        case = _add(suite, "testcase", classname=problem.file or "policy", name=problem.heading)
+        if problem.severity == "error":
+            _add(case, "failure", type=problem.code, message=problem.message)
+        else:
+            _add(case, "system-out", problem.message)
+    if not len(suite) or not (
+        report.passed or suite.findall("*/failure")
+    ):  # all memory, or failed by --strict
+        case = _add(suite, "testcase", classname="tensorcore-audit", name="gate")
+        if not report.passed:
+            _add(case, "failure", type="strict", message="warnings fail under --strict")
+    counts = {
+        "tests": list(suite),
+        "failures": suite.findall("*/failure"),
+        "skipped": suite.findall("*/skipped"),
+    }
+    for element in (root, suite):
+        element.attrib.update({name: str(len(found)) for name, found in counts.items()}, errors="0")
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'

@@ -1,0 +1,109 @@
+"""A page of terminal output. Everything goes in as plain text, never as markup."""
+
+import textwrap
+from collections.abc import Iterable, Sequence
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from tensorcore_audit.model.problems import Problem
+from tensorcore_audit.render.text import printable
+
+STYLES = {
+    **dict.fromkeys(("tensor_core", "ok", "PASS", "joined", "win"), "green"),
+    **dict.fromkeys(("cuda_core", "violation", "FAIL", "error", "left", "loss"), "red"),
+    **dict.fromkeys(("exempt", "warning", "undecided"), "yellow"),
+    **dict.fromkeys(("memory", "advice"), "blue"),
+    "unknown": "magenta",
+}
+_COMMANDS = ("tensorcore-audit ", "nsys ", "ncu ", "trtexec ", "--dim ", " ")
+
+
+class Page:
+    def __init__(self, console: Console) -> None:
+        self._console, self._lines = console, list[Text]()
+        self.width = console.width
+
+    def line(self, *parts: str | tuple[str, str]) -> None:
+        """Never wrapped, so that a site or a command can be searched for and copied."""
+        styled = ((part, "") if isinstance(part, str) else part for part in parts)
+        self._lines.append(Text.assemble(*((printable(text), style) for text, style in styled)))
+
+    def gap(self) -> None:
+        if self._lines and self._lines[-1].plain:
+            self.line()
+
+    def heading(self, title: str, note: str = "", style: str = "") -> None:
+        self.gap()
+        self.line((title, f"bold {style}"), (f"  {note}" if note else "", "dim"))
+
+    def paragraph(self, text: str, label: tuple[str, str] = ("", ""), indent: int = 0) -> None:
+        margin = " " * indent
+        first, *rest = text.split("\n")
+        wrapper = textwrap.TextWrapper(
+            self.width, margin, f"{margin}  ", break_long_words=False, break_on_hyphens=False
+        )
+        lines = wrapper.wrap(printable(label[0] + first)) or [""]
+        self.line(margin, (lines[0][indent:][: len(label[0])], label[1]), lines[0][indent + len(label[0]) :])
+        wrapper.initial_indent = wrapper.subsequent_indent
+        for each in rest:
+            lines += [f"{margin}  {each}"] if each.startswith(_COMMANDS) else wrapper.wrap(printable(each))
+        for each in lines[1:]:
+            self.line(each)
+
+    def problems(self, problems: Iterable[Problem]) -> None:
+        for problem in problems:
+            self.paragraph(problem.message, (f"{problem.heading}: ", f"bold {STYLES[problem.severity]}"))
+
+    def _fitted(self, name: str, *, elide: bool) -> list[str]:
+        """A name wider than the page is broken, or loses its start to a star, which leaves a valid pattern."""
+        room = max(self.width - 2, 20)
+        if elide and len(name) > room:
+            tail = name[1 - room :]
+            return [f"*{tail[tail.find('/') :]}" if "/" in tail else f"{name[: room - 1]}*"]
+        return [name[start : start + room] for start in range(0, len(name), room)]
+
+    def table(
+        self,
+        header: Sequence[str],
+        rows: Sequence[Sequence[str]],
+        right: Sequence[str] = (),
+        *,
+        elide: bool = False,
+    ) -> None:
+        """The first column takes the room that is left. A cell too long for it gets a line of its own."""
+        keep = [index for index in range(len(header)) if index == 0 or any(row[index] for row in rows)]
+        cells = [[printable(row[index]) for index in keep] for row in (header, *rows)]
+        widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+        widths[0] = min(widths[0], max(self.width - 2 - sum(widths[1:]) - len(widths[1:]), len(header[0])))
+        for number, row in enumerate(cells):
+            if cell_len(row[0]) > widths[0]:
+                for piece in self._fitted(row[0], elide=elide):
+                    self.line("  ", piece)
+                row[0] = ""
+            parts: list[str | tuple[str, str]] = [" "]
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True)):
+                padding = " " * (width - cell_len(cell))
+                style = "dim" if number == 0 else STYLES.get(cell.lstrip("~"), "") if index else ""
+                parts += [
+                    " ",
+                    *((padding, (cell, style)) if cells[0][index] in right else ((cell, style), padding)),
+                ]
+            self.line(*parts)
+
+    def more(self, hidden: int, what: str = "rows") -> None:
+        if hidden > 0:
+            self.line((f"  and {hidden:,} more {what}; --all shows them", "dim"))
+
+    def text(self) -> str:
+        for line in self._lines:
+            line.rstrip()
+        with self._console.capture() as captured:
+            self._console.print(Text("\n").join(self._lines), soft_wrap=True)
+        return captured.get()
+
+
+def plain_page() -> Page:
+    """For files and exceptions."""
+    return Page(Console(width=100, color_system=None))

@@ -1,0 +1,63 @@
+"""SARIF 2.1.0, for code scanning."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from tensorcore_audit.model.report import Report
+from tensorcore_audit.render.folding import violations_by_cause
+from tensorcore_audit.render.text import op_summary, printable, to_json
+from tensorcore_audit.version import __version__
+
+_LEVELS = {"error": "error", "warning": "warning", "advice": "note"}
+
+
+def _location(file: str, line: int | None) -> dict[str, Any]:
+    """Relative to the working directory, which in CI is the repository."""
+    path = Path(os.path.normpath(Path(file).absolute()))
+    uri = (
+        quote(os.fsencode(path.relative_to(Path.cwd()).as_posix()))
+        if path.is_relative_to(Path.cwd())
+        else path.as_uri()
+    )
+    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": line or 1}}}
+
+
+def _result(code: str, level: str, text: str, location: dict[str, Any], identity: object) -> dict[str, Any]:
+    # Square brackets would make a link.
+    literal = printable(text, keep="\n").replace("\\", "\\\\").replace("[", "\\[").replace("]", "\\]")
+    return {
+        "ruleId": code,
+        "level": level,
+        "message": {"text": literal},
+        "locations": [location],
+        "partialFingerprints": {
+            "tensorcoreAudit/v1": hashlib.sha256(ascii(identity).encode()).hexdigest()[:32]
+        },
+    }
+
+
+def to_sarif(report: Report) -> str:
+    results = []
+    for cause, rows in violations_by_cause(report):
+        for op in (op for row in rows for op in row.ops):
+            location = _location(op.file or op.input, op.line)
+            location["logicalLocations"] = [{"fullyQualifiedName": printable(op.site)}]
+            identity = (op.input, op.site, op.mode, op.m, op.n, op.k, cause)
+            results.append(
+                _result(cause, "error", f"{op.site}: {op_summary(op)}. {op.remedy}", location, identity)
+            )
+    for problem in report.problems:
+        location = _location(problem.file or report.inputs[0].input, problem.line)
+        results.append(
+            _result(problem.code, _LEVELS[problem.severity], problem.message, location, problem.message)
+        )
+    codes = dict.fromkeys(result["ruleId"] for result in results)
+    rules = [{"id": code, "shortDescription": {"text": f"tensorcore-audit: {code}"}} for code in codes]
+    driver = {"name": "tensorcore-audit", "version": __version__, "rules": rules}
+    schema = "https://json.schemastore.org/sarif-2.1.0.json"
+    return to_json(
+        {"$schema": schema, "version": "2.1.0", "runs": [{"tool": {"driver": driver}, "results": results}]}
+    )
