@@ -63,7 +63,7 @@ class _Analysis:
             before = self.origin.take(moving)
             self.origin[moving] = after = self.origin.take(before)
             moving = moving[after != before]
-        return nodes
+        return np.asarray(nodes, np.int32)
 
     def are_data(self, nodes: Index, loads: Index) -> Mask:
         """Two different loads, and not two integers from local memory, which hold indices and strides."""
