@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -14,6 +15,7 @@ from tensorcore_audit.files.text import write_atomically
 from tensorcore_audit.model.machine_code import MachineCode
 from tensorcore_audit.model.problems import AuditError
 
+T = TypeVar("T")
 _CHECKSUM_BYTES = 32
 
 
@@ -34,7 +36,7 @@ def _analyser() -> bytes:
     )
 
 
-def cached(key: object, compute: Callable[[], Scanned]) -> Scanned:
+def cached(key: object, shape: type[T], compute: Callable[[], T]) -> T:
     """A damaged entry is rebuilt, and a cache that cannot be written is done without."""
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser(), "tensorcore-audit")
     name = hashlib.sha256(_analyser() + repr(key).encode()).hexdigest()
@@ -42,7 +44,7 @@ def cached(key: object, compute: Callable[[], Scanned]) -> Scanned:
         stored = (folder / name).read_bytes()
         checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
         if hashlib.sha256(name.encode() + payload).digest() == checksum:
-            return msgspec.msgpack.decode(payload, type=Scanned)
+            return msgspec.msgpack.decode(payload, type=shape)
     result = compute()
     payload = msgspec.msgpack.encode(result)
     with suppress(AuditError):

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tensorcore_audit.binaries import toolkit
+from tensorcore_audit.binaries.containers import Bundle, Image, cubin_image
 from tensorcore_audit.binaries.elf import DamagedBinary
 from tensorcore_audit.binaries.source import Flags, read_source, without_comments
 from tensorcore_audit.model.problems import AuditError, refusal
@@ -25,6 +26,11 @@ class Compiled(NamedTuple):
     cubin: bytes
     ptx: bytes
     symbols: dict[str, str]  # of the instantiations that were asked for, where the compiler tells
+
+    @property
+    def bundle(self) -> Bundle:
+        cubin = cubin_image(memoryview(self.cubin))
+        return [cubin, Image("ptx", cubin.sm, cubin.suffix, memoryview(self.ptx))] if self.ptx else [cubin]
 
 
 def _bindings(name: str, wheel: str) -> Any:
@@ -118,12 +124,18 @@ def compile_source(
 ) -> Compiled:
     """`entries` are template instantiations to create. `text` stands in for the file's content."""
     text = read_source(path) if text is None else text
-    result = _with_nvrtc(text, path, arch, flags, entries)
+    nvcc = toolkit.find_program("nvcc")
+    try:
+        result = _with_nvrtc(text, path, arch, flags, entries)
+    except AuditError:  # a machine with a toolkit need not have NVRTC's wheels
+        if not nvcc:
+            raise
+        return _with_nvcc(nvcc, text, path, arch, flags, entries)
     if isinstance(result, Compiled):
         return result
     if not _HOST_CODE.search(result + without_comments(text.partition("#ifndef __CUDACC_RTC__")[0])):
         raise _failure(path, arch, result)
-    if nvcc := toolkit.find_program("nvcc"):
+    if nvcc:
         return _with_nvcc(nvcc, text, path, arch, flags, entries)
     message = (
         "has host code, which needs nvcc: install the CUDA toolkit, or `pip install nvidia-cuda-nvcc` and a "

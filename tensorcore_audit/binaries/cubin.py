@@ -1,10 +1,12 @@
 """The functions of a cubin."""
 
+import struct
 from typing import NamedTuple
 
 from tensorcore_audit.binaries.elf import DamagedBinary, Elf
 
 INSTRUCTION_BYTES = 16
+_SIZED_ATTRIBUTE, _PARAMETER_INFO = 4, 0x17
 OLDEST_DECODED = 70  # earlier encodings differ, and have no tensor cores
 
 
@@ -25,6 +27,20 @@ def _virtual_architecture(cubin: Elf) -> int | None:
         return cubin.flags >> 16 & 0xFF or None
     notes = (cubin.contents(index) for index in cubin.named(".note.nv.cuinfo"))
     return next((int.from_bytes(note[26:28], "little") for note in notes), None) or None
+
+
+def parameter_sizes(data: memoryview, symbol: str) -> list[int] | None:
+    """The bytes of each parameter of a kernel; None if the cubin does not hold it."""
+    cubin, sizes = Elf(data), {}
+    found = [index for index, name in cubin.named(".nv.info.").items() if name == f".nv.info.{symbol}"]
+    info, offset = bytes(cubin.contents(found[0])) if found else b"", 0
+    while offset + 4 <= len(info):
+        form, attribute, length = struct.unpack_from("<BBH", info, offset)
+        if attribute == _PARAMETER_INFO:
+            ordinal, packed = struct.unpack_from("<4xH2xI", info, offset + 4)
+            sizes[ordinal] = packed >> 18
+        offset += 4 + (length if form == _SIZED_ATTRIBUTE else 0)
+    return [size for _, size in sorted(sizes.items())] if found else None
 
 
 def read_cubin(data: memoryview, sm: int) -> Cubin:

@@ -10,7 +10,8 @@ from msgspec import structs
 
 from tensorcore_audit.binaries import containers, source
 from tensorcore_audit.binaries.cache import Scanned, cached
-from tensorcore_audit.binaries.containers import Bundle, Image
+from tensorcore_audit.binaries.compiler import Compiled, compile_source
+from tensorcore_audit.binaries.containers import Bundle
 from tensorcore_audit.binaries.elf import DamagedBinary
 from tensorcore_audit.binaries.loading import OLDEST_ASSEMBLED, choose
 from tensorcore_audit.binaries.source import Flags
@@ -18,7 +19,7 @@ from tensorcore_audit.files.archives import ZIP_MAGIC, open_zip, read_member
 from tensorcore_audit.files.text import map_file
 from tensorcore_audit.model.machine_code import MachineCode
 from tensorcore_audit.model.problems import AuditError, refusal
-from tensorcore_audit.model.symbols import function_name
+from tensorcore_audit.model.symbols import function_name, instantiation
 from tensorcore_audit.model.targets import Target
 
 SOURCE_SUFFIXES = (".cu", ".cuh")
@@ -99,27 +100,38 @@ def source_architectures(path: Path, options: ScanOptions) -> list[str]:
     return [f"{target.arch}a"] if target.label else [target.arch, f"{target.arch}a"]
 
 
-def _scan_source(path: Path, options: ScanOptions, entries: Sequence[str], texts: list[str]) -> Scanned:
-    from tensorcore_audit.binaries.compiler import compile_source
+def _compile(path: Path, options: ScanOptions, entries: Sequence[str]) -> Compiled:
+    *preferred, last = architectures = source_architectures(path, options)
 
-    *preferred, last = source_architectures(path, options)
-    try:
-        compiled = compile_source(path, (preferred or [last])[0], options.flags, entries)
-    except AuditError as error:
-        if not preferred or "not supported on" not in str(error):
-            raise
-        compiled = compile_source(path, last, options.flags, entries)
-    cubin = containers.cubin_image(memoryview(compiled.cubin))
-    bundle = (
-        [cubin, Image("ptx", cubin.sm, cubin.suffix, memoryview(compiled.ptx))] if compiled.ptx else [cubin]
-    )
-    kernels = _classified([bundle], str(path), options).kernels
-    built = {function_name(code.name).rpartition("::")[2] for code in kernels}
+    def compute() -> Compiled:
+        try:
+            return compile_source(path, architectures[0], options.flags, entries)
+        except AuditError as error:
+            if not preferred or "not supported on" not in str(error):
+                raise
+            return compile_source(path, last, options.flags, entries)
+
+    if not options.cache:
+        return compute()
+    content = source.digest(source.local_texts(path, options.flags), options.flags)
+    return cached(("compiled", content, architectures, tuple(entries)), Compiled, compute)
+
+
+def bundles_of(path: Path, options: ScanOptions, entries: Sequence[str] = ()) -> list[Bundle]:
+    if path.suffix.lower() in SOURCE_SUFFIXES:
+        return [_compile(path, options, entries).bundle]
+    return _bundles(map_file(path), path.suffix.lower())
+
+
+def _scan_source(path: Path, options: ScanOptions, entries: Sequence[str], texts: list[str]) -> Scanned:
+    compiled = _compile(path, options, entries)
+    kernels = _classified([compiled.bundle], str(path), options).kernels
+    instances = {function_name(code.name) for code in kernels if "<" in instantiation(code.name)}
     why = "a kernel template that nothing instantiates has no code"
     templates = [
         _unknown(name, "uninstantiated-template", why)
         for name in source.kernel_templates(texts)
-        if name not in built
+        if not any(f"::{each}".endswith(f"::{name}") for each in instances)
     ]
     return Scanned([*kernels, *templates], compiled.symbols)
 
@@ -148,7 +160,7 @@ def scan_file(path: Path, options: ScanOptions, entries: Sequence[str] = ()) -> 
         if options.cache:
             content = _file_digest(path) if texts is None else source.digest(texts, options.flags)
             found = cached(
-                (content, twin and bytes(twin), path.name, options.target, tuple(entries)), compute
+                (content, twin and bytes(twin), path.name, options.target, tuple(entries)), Scanned, compute
             )
         else:
             found = compute()

@@ -77,7 +77,15 @@ def digest(texts: list[str], flags: Flags) -> str:
 
 
 def kernel_templates(texts: list[str]) -> list[str]:
+    """Each with its namespaces."""
     code = re.sub(_ATTRIBUTE, " ", _DIRECTIVE.sub("", re.sub(_LITERAL, '""', "\n".join(texts))))
-    definitions = (match[1] for match in re.finditer(r"\btemplate\s*<(?!\s*>)([^;{}]*)\{", code))
-    names = (re.search(r"__global__[^(]*?(\w+)\s*\(", each) for each in definitions)
-    return list(dict.fromkeys(name[1] for name in names if name))
+    scopes, names = list[str](), list[str]()
+    for head, mark in re.findall(r"([^;{}]*)([;{}]|$)", code):
+        if mark == "{":
+            if kernel := re.search(r"\btemplate\s*<(?!\s*>).*__global__[^(]*?(\w+)\s*\(", head, re.DOTALL):
+                names.append("::".join(filter(None, (*scopes, kernel[1]))))
+            namespace = re.search(r"\bnamespace\s+([\w:]+)\s*$", head)
+            scopes.append(namespace[1] if namespace else "")
+        elif mark == "}":
+            del scopes[-1:]
+    return list(dict.fromkeys(names))

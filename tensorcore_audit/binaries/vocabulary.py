@@ -2,6 +2,7 @@
 
 import re
 from enum import IntEnum
+from threading import Lock
 
 import numpy as np
 from numpy.typing import NDArray
@@ -106,7 +107,7 @@ class Vocabulary:
     """Look-up tables by key, for one architecture."""
 
     def __init__(self, sm: int) -> None:
-        self.sm = sm
+        self.sm, self._learning = sm, Lock()
         self.mnemonics: dict[int, str] = {}
         self.role = np.full(1 << 16, Role.OTHER, np.uint8)
         self.places = np.zeros((3, 1 << 16), np.uint8)
@@ -119,7 +120,10 @@ class Vocabulary:
 
     def learn(self, examples: dict[int, bytes]) -> None:
         """Name the keys that are new, each by one example, in one call."""
-        new = {key: word for key, word in examples.items() if key not in self.mnemonics}
+        with self._learning:
+            self._learn({key: word for key, word in examples.items() if key not in self.mnemonics})
+
+    def _learn(self, new: dict[int, bytes]) -> None:
         for key, text in zip(new, disassemble(b"".join(new.values()), self.sm), strict=True):
             opcode = text.split()[0]
             mnemonic = self.mnemonics[key] = opcode.partition(".")[0]

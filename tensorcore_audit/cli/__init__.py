@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from tensorcore_audit.cli import binaries, gate, inspection, upkeep
+from tensorcore_audit.cli import bench, binaries, gate, inspection, upkeep
 from tensorcore_audit.cli.output import report_error
 from tensorcore_audit.version import __version__
 
@@ -31,6 +31,7 @@ for _command in (
     inspection.schema,
     upkeep.baseline,
     upkeep.prune,
+    bench.bench,
 ):
     cli.add_command(_command)
 

@@ -13,7 +13,7 @@ from tensorcore_audit.model.graph import Rows
 from tensorcore_audit.model.symbols import short_name
 from tensorcore_audit.policy.entries import Exemption, ExemptKind
 from tensorcore_audit.policy.judge import JudgedOp, Uncovered, matching_routes
-from tensorcore_audit.policy.selectors import SelectorIndex, Selectors, relative_path
+from tensorcore_audit.policy.selectors import SelectorIndex, Selectors, input_pattern
 from tensorcore_audit.policy.verify import verify_shape
 
 _ROW_BOUND_CAUSES = ("gemv", "dequant-gemv")
@@ -134,8 +134,7 @@ def baseline_entries(ops: list[JudgedOp], folder: Path, expires: date | None) ->
     # Inputs that need the very same entries, as the ranks of one job do, share them.
     shared = defaultdict(list)
     for label, own in by_input.items():
-        path = globs.escape(relative_path(label, folder))
-        shared[tuple(_entries(own, folder).items())].append(path if "/" in path else f"./{path}")
+        shared[tuple(_entries(own, folder).items())].append(input_pattern(label, folder))
     return [
         {
             "kind": "backlog" if is_backlog else "shape",

@@ -42,6 +42,15 @@ class Subject(Struct, frozen=True):
     kernels: tuple[str, ...]  # a digest or a name for each; none for an op placed by rule
 
 
+class Setup(Struct, frozen=True):
+    """Kept with each contest, since one file gathers the contests of many runs."""
+
+    date: str
+    driver: str
+    libraries: dict[str, str]
+    method: str
+
+
 class Contest(Struct, frozen=True):
     site: str | None
     subject: Subject
@@ -49,6 +58,7 @@ class Contest(Struct, frozen=True):
     stand_in: bool  # our best CUDA-core kernel was timed in place of the op's own
     cuda_core: Annotated[list[Timing], Meta(min_length=1)]
     tensor_core: Annotated[list[Timing], Meta(min_length=1)]
+    setup: Setup
 
     @property
     def best_cuda_core(self) -> Timing:
@@ -66,7 +76,6 @@ class Contest(Struct, frozen=True):
 class Device(Struct, frozen=True):
     name: str
     capability: tuple[int, int]
-    driver: str
 
     @property
     def target(self) -> Target:
@@ -76,9 +85,6 @@ class Device(Struct, frozen=True):
 class Evidence(Struct, frozen=True):
     schema: int
     device: Device
-    libraries: dict[str, str]
-    method: str
-    date: str
     contests: list[Contest]
 
 

@@ -32,6 +32,12 @@ def relative_path(label: str, folder: Path) -> str:
     return Path(os.path.relpath(Path(label).absolute(), folder.absolute())).as_posix()
 
 
+def input_pattern(label: str, folder: Path) -> str:
+    """The `inputs` pattern for exactly this file."""
+    path = globs.escape(relative_path(label, folder))
+    return path if "/" in path else f"./{path}"
+
+
 @cache
 def _input_matches(patterns: Patterns, label: str, folder: Path, cwd: Path) -> bool:
     """As in .gitignore, a pattern with a slash is a path from the file's folder; one without is a name."""

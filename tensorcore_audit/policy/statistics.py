@@ -8,6 +8,8 @@ Outcome = Literal["win", "loss", "undecided"]
 
 MIN_SAMPLES = 10
 MIN_GAP = 0.01  # below this, timer granularity and clock drift decide, however narrow the intervals
+MAX_SAMPLES = 300
+_ENOUGH_SAMPLES, _TARGET_NOISE, _MAX_SECONDS, _OUTCLASSED = 30, 0.005, 5.0, 1.5
 _Z_95 = 1.96
 
 
@@ -30,6 +32,22 @@ def estimate(samples: Sequence[float]) -> Estimate:
     rank = max(0, math.floor((count - _Z_95 * math.sqrt(count)) / 2) - 1)
     median = (ordered[(count - 1) // 2] + ordered[count // 2]) / 2
     return Estimate(median, ordered[rank], ordered[count - 1 - rank], count)
+
+
+def should_stop(estimates: Sequence[Estimate], elapsed_seconds: float) -> bool:
+    """Stop once every median is pinned down, or when more samples would cost too much."""
+    samples = min(each.samples for each in estimates)
+    is_precise = samples >= _ENOUGH_SAMPLES and all(each.noise <= _TARGET_NOISE for each in estimates)
+    return (
+        is_precise or samples >= MAX_SAMPLES or (samples >= MIN_SAMPLES and elapsed_seconds >= _MAX_SECONDS)
+    )
+
+
+def is_outclassed(contender: Estimate, teammates: Sequence[Estimate]) -> bool:
+    """So far behind one of its own side that timing it further cannot change the outcome."""
+    return contender.samples >= MIN_SAMPLES and any(
+        each.high * _OUTCLASSED < contender.low for each in teammates
+    )
 
 
 def outcome(subject: Estimate, rivals: Sequence[Estimate]) -> Outcome:

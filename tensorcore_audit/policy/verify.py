@@ -5,7 +5,6 @@ from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
-from tensorcore_audit.model import globs
 from tensorcore_audit.model.graph import MIN_TILE, Rows, Trait
 from tensorcore_audit.model.placed import PlacedOp, Route
 from tensorcore_audit.policy.entries import Exemption, ExemptKind
@@ -79,8 +78,6 @@ class Verifier:
             "bench",
             placed.graph.input,
             *self._bench_options,
-            "--site",
-            globs.escape(placed.op.site),
             "--write",
         ]
         return found and found._replace(

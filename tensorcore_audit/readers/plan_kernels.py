@@ -1,8 +1,10 @@
 """The [kernels] table of a plan: finds each kernel's machine code."""
 
 import hashlib
+import os
 import re
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -121,9 +123,18 @@ def resolve(
     for each in kernels:
         if each.source:
             builds[each.source, each.flags].append(each)
-    for (path, flags), members in builds.items():
-        instances = sorted({each.entry for each in members if "<" in each.entry})
-        scanned = scan(path, ScanOptions(target, flags, options.cache, options.progress), instances)
+
+    def build(path: Path, flags: source.Flags) -> Scanned:
+        instances = sorted({each.entry for each in builds[path, flags] if "<" in each.entry})
+        return scan(path, ScanOptions(target, flags, options.cache), instances)
+
+    scans = []
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for scanned in pool.map(lambda key: build(*key), builds):
+            scans.append(scanned)
+            if options.progress:
+                options.progress("compiling the plan's kernels", len(scans) / len(builds))
+    for ((path, _), members), scanned in zip(builds.items(), scans, strict=True):
         for each in members:
             try:
                 code = find_entry(each.entry, scanned)

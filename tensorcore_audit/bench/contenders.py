@@ -1,0 +1,109 @@
+"""Compiled kernels that can enter a race, each with its unit confirmed by our own scan."""
+
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import tomli
+
+from tensorcore_audit.binaries import compiler
+from tensorcore_audit.binaries.cubin import parameter_sizes
+from tensorcore_audit.binaries.loading import choose
+from tensorcore_audit.binaries.scan import ScanOptions, bundles_of, scan
+from tensorcore_audit.binaries.shipped import KERNELS
+from tensorcore_audit.binaries.source import parse_flags
+from tensorcore_audit.model.graph import Kernel, Launch
+from tensorcore_audit.model.machine_code import MachineCode
+from tensorcore_audit.model.problems import refusal
+from tensorcore_audit.model.targets import Target
+from tensorcore_audit.model.units import UnitName
+from tensorcore_audit.readers.plan_format import LaunchEntry
+from tensorcore_audit.readers.plan_kernels import find_entry, parse_launch
+
+
+class CatalogEntry(msgspec.Struct):
+    source: str
+    entry: str
+    dtype: str
+    unit: UnitName
+    launch: LaunchEntry
+    max_rows: int | None = None
+
+
+class Contender(NamedTuple):
+    name: str
+    code: MachineCode
+    cubin: bytes
+    parameters: list[int]  # their sizes in bytes
+    launch: Launch
+    max_rows: int | None = None
+
+    @property
+    def uses_tf32(self) -> bool:
+        return any(atom.endswith(".tf32") for atom in self.code.atoms)
+
+
+@cache
+def catalog() -> dict[str, CatalogEntry]:
+    table = tomli.loads((KERNELS / "catalog.toml").read_text(encoding="utf-8"))["kernels"]
+    return msgspec.convert(table, dict[str, CatalogEntry])
+
+
+def load_kernel(path: Path, entry: str, options: ScanOptions) -> tuple[MachineCode, bytes, list[int]]:
+    """A kernel's machine code, the cubin that holds it, and the sizes of its parameters."""
+    instances = [entry] if "<" in entry else []
+    try:
+        code = find_entry(entry, scan(path, options, instances))
+    except ValueError as error:
+        raise refusal("bad-value", f"for {options.target}, {error}", path) from error
+    file = Path(code.file)
+    for bundle in bundles_of(file, options, instances) if file.is_file() else ():
+        for image, arch, _ in choose(bundle, options.target):
+            data = bytes(image.load())
+            cubin = compiler.assemble(data.rstrip(b"\0"), arch) if image.kind == "ptx" else data
+            if (sizes := parameter_sizes(memoryview(cubin), code.symbol)) is not None:
+                return code, cubin, sizes
+    raise refusal("bad-value", f"{entry} cannot be loaded from here; give its source, cubin or library", path)
+
+
+class Builder:
+    def __init__(self, target: Target, *, use_cache: bool) -> None:
+        self.target, self._use_cache = target, use_cache
+        self._built: dict[object, Contender] = {}
+
+    def ours(self, dtype: str, unit: UnitName) -> list[Contender]:
+        if unit == "tensor_core" and not self.target.multiplies(dtype):
+            return []
+        return [
+            self.shipped(name) for name, each in catalog().items() if (each.dtype, each.unit) == (dtype, unit)
+        ]
+
+    def shipped(self, name: str) -> Contender:
+        if name not in self._built:
+            entry = catalog()[name]
+            loaded = load_kernel(
+                KERNELS / entry.source, entry.entry, ScanOptions(self.target, cache=self._use_cache)
+            )
+            if loaded[0].unit != entry.unit:
+                message = f"{name} should be {entry.unit}, but compiles to {loaded[0].unit} for {self.target}"
+                raise refusal("false-claim", message, KERNELS / entry.source)
+            self._built[name] = Contender(name, *loaded, parse_launch(entry.launch), entry.max_rows)
+        return self._built[name]
+
+    def from_plan(self, kernel: Kernel, plan: Path) -> Contender | None:
+        """None for a kernel that the plan does not say how to launch."""
+        supplied = kernel.supplied
+        if not supplied or not supplied.launch:
+            return None
+        if supplied not in self._built:
+            options = ScanOptions(self.target, parse_flags(supplied.flags, plan.parent), self._use_cache)
+            code, cubin, sizes = load_kernel(supplied.source, supplied.entry, options)
+            if len(sizes) != len(supplied.launch.args) or not set(sizes) <= {4, 8}:
+                message = (
+                    f"the launch of {kernel.name} passes {len(supplied.launch.args)} arguments, but the kernel takes "
+                    f"{len(sizes)}, of {sizes} bytes; only pointers and 4- or 8-byte numbers can be passed"
+                )
+                raise refusal("bad-value", message, plan)
+            self._built[supplied] = Contender(kernel.name, code, cubin, sizes, supplied.launch)
+        return self._built[supplied]

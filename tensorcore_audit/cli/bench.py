@@ -1,0 +1,68 @@
+"""`bench`."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tensorcore_audit.cli.options import PATH, audit_options, dtype, output_options, parsed_by
+
+_LARGEST = (1 << 31) - 1  # the kernels take sizes as int
+
+
+def _sizes(text: str, separator: str, counts: tuple[int, ...], form: str) -> list[int]:
+    parts = re.split(separator, text.strip().lower())
+    if len(parts) not in counts or not all(
+        part.strip().isdecimal() and 0 < int(part) <= _LARGEST for part in parts
+    ):
+        raise ValueError(f'"{text}" is not {form}')
+    return [int(part) for part in parts]
+
+
+def _shape(text: str) -> list[int]:
+    return _sizes(text, "[x×,]", (2, 3), "MxNxK, such as 1x4096x4096")
+
+
+def _rows(text: str) -> tuple[int, int]:
+    ends = _sizes(text, r"\.\.|-|:", (1, 2), "FIRST..LAST, such as 1..64")
+    if ends[0] > ends[-1]:
+        raise ValueError(f"{text} holds no rows")
+    return ends[0], ends[-1]
+
+
+@click.command()
+@click.argument("inputs", nargs=-1, type=PATH, metavar="[INPUT]...")
+@click.option("--site", "sites", multiple=True, metavar="GLOB", help="Also race these ops; repeatable.")
+@click.option("--backlog", is_flag=True, help="Also race the ops behind backlog entries.")
+@click.option("--shape", callback=parsed_by(_shape), metavar="MxNxK", help="Race one shape, with no input.")
+@click.option(
+    "--dtype", callback=parsed_by(dtype), metavar="DTYPE", help="The operands of --shape. Default: f16."
+)
+@click.option(
+    "--rows", callback=parsed_by(_rows), metavar="FIRST..LAST", help="Sweep these rows for the crossover."
+)
+@click.option(
+    "--evidence", type=PATH, metavar="FILE", help="Where new evidence goes. Default: evidence/GPU.json."
+)
+@click.option("--write", is_flag=True, help="Update exemptions.toml with what was won.")
+@click.option("--dry-run", is_flag=True, help="Compile and list the contests; needs no GPU.")
+@audit_options
+@output_options()
+def bench(inputs: tuple[Path, ...], **given: Any) -> int:
+    """Race CUDA cores against tensor cores on a GPU, and write evidence.
+
+    Races the ops behind the measured entries for INPUT. Exits 1 if one of those does not hold.
+    """
+    from tensorcore_audit.cli.bench_run import run_bench
+
+    shape = given["shape"]
+    if bool(inputs) == bool(shape):
+        raise click.UsageError("give either an INPUT or --shape")
+    if shape and (given["sites"] or given["backlog"] or given["write"]):
+        raise click.UsageError("--site, --backlog and --write need an INPUT")
+    if shape and len(shape) == 2 and not given["rows"]:
+        raise click.UsageError("--shape NxK needs --rows")
+    if inputs and given["dtype"]:
+        raise click.UsageError("--dtype goes with --shape")
+    return run_bench(inputs, given)

@@ -1,0 +1,166 @@
+"""The body of `bench`, apart from its options so that `--help` need not import it."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tensorcore_audit.bench.arena import open_arena
+from tensorcore_audit.bench.contenders import Builder
+from tensorcore_audit.bench.device import Gpu, open_gpu
+from tensorcore_audit.bench.ledger import Ledger
+from tensorcore_audit.bench.schedule import Fixture, Selection, Skipped, schedule, shape_fixture, why_not
+from tensorcore_audit.bench.settle import Result, Settlement
+from tensorcore_audit.bench.tournament import run_contests
+from tensorcore_audit.cli.options import run_inputs
+from tensorcore_audit.cli.output import emit, guard_outputs
+from tensorcore_audit.cli.upkeep import writable_policy
+from tensorcore_audit.model.graph import Rows
+from tensorcore_audit.model.problems import AuditError, Problem, refusal
+from tensorcore_audit.model.targets import Target
+from tensorcore_audit.pipeline.run import Run, run_audit
+from tensorcore_audit.policy.edit import PolicyEditor
+from tensorcore_audit.policy.evidence import SCHEMA, Evidence, Subject, evidence_json, rows_to_measure
+from tensorcore_audit.render.contests import render_results, render_schedule, render_skipped
+from tensorcore_audit.render.page import Page
+from tensorcore_audit.render.progress import progress_bar
+from tensorcore_audit.render.text import to_json
+
+_DRY_RUN_TARGET = Target(90)
+
+
+class _Card(NamedTuple):
+    run: Run | None
+    fixtures: list[Fixture]
+    skipped: list[Skipped]
+
+
+def _check_gpu(wanted: Target | None, present: Target | None, label: str | None) -> None:
+    if wanted and present and not wanted.includes(present):
+        raise refusal(
+            "wrong-gpu",
+            f"the target is {wanted}, but this GPU is {present}, whose evidence would not count",
+            label,
+        )
+
+
+def _shape_card(given: dict[str, Any], present: Target | None) -> _Card:
+    _check_gpu(given["target"], present, None)
+    builder = Builder(present or given["target"] or _DRY_RUN_TARGET, use_cache=not given["no_cache"])
+    (*m, n, k), dtype = given["shape"], given["dtype"] or "f16"
+    subject = Subject(dtype, dtype, n, k, 1, ())
+    if obstacle := why_not(subject, builder, allows_tf32=bool(given["tf32"])):
+        raise refusal("bad-value", obstacle)
+    return _Card(
+        None,
+        [shape_fixture(subject, rows_to_measure(Rows(*given["rows"])) if given["rows"] else m, builder)],
+        [],
+    )
+
+
+def _input_card(inputs: Sequence[Path], given: dict[str, Any], present: Target | None) -> _Card:
+    policy, _ = writable_policy(given["exemptions"])
+    try:
+        run = run_inputs(inputs, given, policy)
+    except AuditError as error:
+        if not present or error.problems[0].code != "missing-target":
+            raise
+        run = run_inputs(inputs, given | {"target": present}, policy)
+    for graph in run.graphs:
+        _check_gpu(graph.target, present, graph.input)
+    builder = Builder(present or run.graphs[0].target or _DRY_RUN_TARGET, use_cache=not given["no_cache"])
+    selection = Selection(
+        given["sites"], given["backlog"], Rows(*given["rows"]) if given["rows"] else None, given["tf32"]
+    )
+    return _Card(run, *schedule(run.ops, selection, builder))
+
+
+def _list(card: _Card, given: dict[str, Any]) -> None:
+    def draw(page: Page) -> None:
+        render_skipped(page, card.skipped)
+        render_schedule(page, card.fixtures)
+        if not card.fixtures and not card.skipped:
+            page.paragraph("No measured entry covers an op here. Choose ops with --site or --backlog.")
+
+    contests = [
+        {
+            "site": each.site,
+            "subject": each.subject,
+            "rows": each.rows,
+            "stand_in": each.stand_in,
+            "cuda_core": [contender.name for contender in each.cuda_core],
+            "tensor_core": [contender.name for contender in each.tensor_core],
+        }
+        for each in card.fixtures
+    ]
+    skipped = [{"site": each.site, "reason": each.reason} for each in card.skipped]
+    listing = {"schema": SCHEMA, "scheduled": contests, "skipped": skipped}
+    emit(given["chosen"], given["outputs"], draw, {"json": lambda: to_json(listing)})
+
+
+def _settle(
+    run: Run, ledger: Ledger, results: list[Result], *, write: bool
+) -> tuple[list[str], list[Problem]]:
+    """What was changed, and what the gate now says of the measured entries."""
+    path, changes = writable_policy(run.policy.path)[1], []
+    if write:
+        settlement = Settlement(PolicyEditor(path), ledger, run.ops, results)
+        settlement.apply()
+        changes = [f"{path}: {each}" for each in settlement.changes or ["nothing to change"]]
+    problems = run_audit(run.graphs, writable_policy(path)[0], run.options).problems
+    return changes, [problem for problem in problems if problem.code.startswith("evidence-")]
+
+
+def _race(gpu: Gpu, card: _Card, given: dict[str, Any]) -> int:
+    run = card.run
+    ledger = Ledger(
+        gpu.identity, given["evidence"], run.policy.path.parent if run and run.policy.path else None
+    )
+    results = [Result(fixture, [], []) for fixture in card.fixtures]
+    stopped: BaseException | None = None
+    notes, problems = list[str](), list[Problem]()
+    try:
+        with open_arena(gpu, use_cache=not given["no_cache"]) as arena, progress_bar() as progress:
+            notes += (
+                []
+                if arena.blas
+                else ["cuBLASLt is not installed, so it was not raced: pip install nvidia-cublas"]
+            )
+            run_contests(arena, ledger, results, progress)
+    except (KeyboardInterrupt, AuditError) as error:
+        if not any(result.contests for result in results):
+            raise
+        stopped = error
+        notes.append("Stopped early. The finished contests are kept, and the exemptions are unchanged.")
+    notes += [f"evidence: {path}" for path in ledger.written]
+    if run and not stopped:
+        changes, problems = _settle(run, ledger, results, write=given["write"])
+        notes += changes
+
+    def draw(page: Page) -> None:
+        page.line(f"{gpu.identity.target}, {gpu.driver_version}")
+        render_results(page, results)
+        render_skipped(page, card.skipped)
+        page.gap()
+        page.problems(problems)
+        for note in notes:
+            page.paragraph(note)
+
+    evidence = Evidence(SCHEMA, gpu.identity, [contest for result in results for contest in result.contests])
+    emit(given["chosen"], given["outputs"], draw, {"json": lambda: evidence_json(evidence)})
+    if stopped:
+        raise stopped
+    if failures := [failure for result in results for failure in result.failures]:
+        raise refusal("wrong-result", f"no evidence {failures[0]}")
+    return int(bool(problems))
+
+
+def run_bench(inputs: Sequence[Path], given: dict[str, Any]) -> int:
+    with nullcontext() if given["dry_run"] else open_gpu() as gpu:
+        present = gpu.identity.target if gpu else None
+        card = _input_card(inputs, given, present) if inputs else _shape_card(given, present)
+        guard_outputs(given["outputs"], [*inputs, card.run.policy.path if card.run else None])
+        if gpu and card.fixtures:
+            return _race(gpu, card, given)
+        _list(card, given)
+        return int(gpu is not None and any(each.is_measured for each in card.skipped))
