@@ -46,7 +46,9 @@ def tca(*args):
         code = cli.run([str(each) for each in args])
         sys.stdout.flush()
         sys.stderr.flush()
-        return Result(code, out.getvalue().decode(), err.getvalue().decode())
+        result = Result(code, out.getvalue().decode(), err.getvalue().decode())
+    assert "[internal-error]" not in result.err, result.err
+    return result
 
 
 def spawn(*args, **options):
@@ -68,3 +70,27 @@ def corpus_rows(name):
         return []
     header, *lines = (CORPUS / name).read_text(encoding="utf-8").splitlines()
     return [dict(zip(header.split("\t"), line.split("\t"), strict=False)) for line in lines]
+
+
+def check(*args):
+    """`check` as JSON, for an input that can be audited."""
+    result = tca("check", *args, "--format", "json")
+    assert result.code in (0, 1), result.err
+    return result
+
+
+def only_op(*args):
+    """The one op that is not memory work."""
+    (op,) = [op for op in check(*args).json["ops"] if op["kind"] != "memory"]
+    return op
+
+
+def fields(record, names):
+    return tuple(record[name] for name in names.split())
+
+
+def refusal(*args):
+    """The message of a command that must exit 2 and print no result."""
+    result = tca(*args)
+    assert (result.code, result.out) == (2, ""), result.text
+    return result.text

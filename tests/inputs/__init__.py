@@ -1,0 +1,1 @@
+"""Small inputs of every format, written into the test's own folder."""
