@@ -11,10 +11,11 @@ from tomlkit.items import Table
 
 from tensorcore_audit.bench.ledger import Ledger
 from tensorcore_audit.bench.schedule import Fixture
+from tensorcore_audit.files.toml_writing import set_keys
 from tensorcore_audit.model import globs
 from tensorcore_audit.model.graph import Rows, merge_rows
 from tensorcore_audit.model.placed import Route
-from tensorcore_audit.policy.edit import PolicyEditor, set_keys
+from tensorcore_audit.policy.edit import PolicyEditor
 from tensorcore_audit.policy.entries import Exemption, ExemptKind
 from tensorcore_audit.policy.evidence import Contest, rows_to_measure, subject_of
 from tensorcore_audit.policy.judge import JudgedOp, calls_of

@@ -27,6 +27,10 @@ class Flags(NamedTuple):
     arch: str | None = None
     others: tuple[str, ...] = ()
 
+    @property
+    def preprocessing(self) -> tuple[str, ...]:
+        return (*(f"-I{each}" for each in self.includes), *(f"-D{each}" for each in self.defines))
+
 
 def parse_flags(flags: Iterable[str], base: Path) -> Flags:
     """Raises ValueError."""

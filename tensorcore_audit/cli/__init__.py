@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from tensorcore_audit.cli import bench, binaries, gate, inspection, upkeep
+from tensorcore_audit.cli import bench, binaries, gate, inspection, recognize, upkeep
 from tensorcore_audit.cli.output import report_error
 from tensorcore_audit.version import __version__
 
@@ -32,6 +32,7 @@ for _command in (
     upkeep.baseline,
     upkeep.prune,
     bench.bench,
+    recognize.recognize,
 ):
     cli.add_command(_command)
 

@@ -103,7 +103,7 @@ class Supplied(Struct, frozen=True):
     source: Path
     entry: str
     digest: str
-    flags: tuple[str, ...] = ()  # as written, with paths relative to the plan
+    flags: tuple[str, ...] = ()  # as written: in a plan, paths are relative to it
     launch: Launch | None = None
 
 

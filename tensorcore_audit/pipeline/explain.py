@@ -12,6 +12,7 @@ from tensorcore_audit.model.symbols import short_name
 from tensorcore_audit.model.views import ExplainedEntry, ExplainedKernel, Explanation
 from tensorcore_audit.pipeline.records import op_record
 from tensorcore_audit.pipeline.run import Run
+from tensorcore_audit.pipeline.source_advice import SourceAdvisor
 from tensorcore_audit.policy.entries import Exemption
 from tensorcore_audit.policy.judge import JudgedOp
 
@@ -81,7 +82,7 @@ def _explain(run: Run, judged: JudgedOp) -> Explanation:
         for each in placed.kernels
     ]
     nearby = [each.entry for each in nearness if each.misses <= 2][:_MOST_NEARBY]
-    return Explanation(op_record(judged), routes, kernels, nearby)
+    return Explanation(op_record(judged, SourceAdvisor()), routes, kernels, nearby)
 
 
 def explain(run: Run, site: str) -> list[Explanation]:

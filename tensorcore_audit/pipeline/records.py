@@ -19,7 +19,7 @@ from tensorcore_audit.model.report import (
     Summary,
 )
 from tensorcore_audit.pipeline.run import Run
-from tensorcore_audit.pipeline.source_advice import source_advice
+from tensorcore_audit.pipeline.source_advice import SourceAdvisor
 from tensorcore_audit.placement.gain import estimate_gain_us
 from tensorcore_audit.placement.remedies import remedy
 from tensorcore_audit.policy.entries import Exemption
@@ -55,7 +55,7 @@ def shown_route(judged: JudgedOp) -> Route:
     return [*(piece.route for piece in judged.uncovered), *judged.violations, *off, routes[-1]][0]
 
 
-def _remedy(judged: JudgedOp, cause: str) -> str:
+def _remedy(judged: JudgedOp, cause: str, advisor: SourceAdvisor) -> str:
     notes = [remedy(cause, judged.placed)]
     for entry in judged.cleared_by if judged.uncovered else ():
         if entry.max_count and any(
@@ -66,10 +66,10 @@ def _remedy(judged: JudgedOp, cause: str) -> str:
             notes.append(
                 f"The exemption at line {entry.line} covers only {counted(entry.max_count, 'call')}, and there are more."
             )
-    return " ".join(filter(None, (*notes, source_advice(judged.placed))))
+    return " ".join(filter(None, (*notes, advisor.advise(judged.placed) if judged.uncovered else None)))
 
 
-def op_record(judged: JudgedOp) -> OpRecord:
+def op_record(judged: JudgedOp, advisor: SourceAdvisor) -> OpRecord:
     placed, route = judged.placed, shown_route(judged)
     op, graph, found = placed.op, placed.graph, route.placement
     shape, flops = op.shape, op.flops and op.flops * op.count
@@ -108,7 +108,7 @@ def op_record(judged: JudgedOp) -> OpRecord:
         kernels=[_kernel(each) for each in placed.kernels],
         verdict=judged.verdict,
         cause=found.cause,
-        remedy=found.cause and _remedy(judged, found.cause),
+        remedy=found.cause and _remedy(judged, found.cause, advisor),
         exemption=_exemption(judged.cleared_by[0]) if judged.verdict == "exempt" else None,
         target=str(graph.target) if graph.target else None,
         weights=op.weights,
@@ -143,7 +143,8 @@ def _summary(run: Run, ops: list[OpRecord]) -> Summary:
 
 
 def build_report(run: Run) -> Report:
-    ops = [op_record(judged) for judged in run.ops]
+    advisor = SourceAdvisor()
+    ops = [op_record(judged, advisor) for judged in run.ops]
     covered = defaultdict(list)
     for index, judged in enumerate(run.ops):
         for entry in judged.cleared_by:

@@ -1,6 +1,5 @@
 """Changes exemptions.toml, keeping its comments, order and line endings."""
 
-import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -11,38 +10,11 @@ from tomlkit.items import Table
 
 from tensorcore_audit.files.lines import key_lines
 from tensorcore_audit.files.text import read_text, write_atomically
+from tensorcore_audit.files.toml_writing import entry_text
 from tensorcore_audit.model.problems import refusal
 from tensorcore_audit.policy.parse import parse_policy
 
 _NEW_FILE = "version = 1\n"
-_LONGEST_LINE = 100
-
-
-def _item(value: object) -> Any:
-    if isinstance(value, str):  # tomlkit writes the escape character as \e, which TOML 1.0 lacks
-        return tomlkit.value(
-            re.sub(r"(\\\\)|\\e", lambda match: match[1] or r"\u001b", tomlkit.string(value).as_string())
-        )
-    if isinstance(value, list):
-        array = tomlkit.array()
-        array.extend(map(_item, value))
-        return array.multiline(len(array) > 1 and len(array.as_string()) > _LONGEST_LINE)
-    return tomlkit.item(value)
-
-
-def set_keys(table: Table, values: Mapping[str, object]) -> None:
-    """None removes a key."""
-    for key, value in values.items():
-        if value is not None:
-            table[key] = _item(value)
-        elif key in table:
-            del table[key]
-
-
-def entry_text(header: str, values: Mapping[str, object]) -> str:
-    return f"{header}\n" + "".join(
-        f"{key} = {_item(value).as_string()}\n" for key, value in values.items() if value is not None
-    )
 
 
 class PolicyEditor:

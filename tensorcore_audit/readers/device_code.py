@@ -33,7 +33,7 @@ def read_device_code(path: Path, options: ReadOptions) -> list[Graph]:
     for code in scanned.kernels:
         file, name = Path(code.file), function_name(code.name).rpartition("::")[2]
         is_source = file.suffix.lower() in SOURCE_SUFFIXES
-        supplied = Supplied(file, name, code.digest) if is_source else None
+        supplied = Supplied(file, name, code.digest, options.flags.preprocessing) if is_source else None
         by_target[options.target or _own_target(code)].append(
             Op(
                 instantiation(code.name),

@@ -1,0 +1,61 @@
+"""`recognize`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tensorcore_audit.cli.options import PATH, code_options, output_options, parsed_by, source_flags
+from tensorcore_audit.cli.output import emit, guard_outputs
+
+if TYPE_CHECKING:
+    from tensorcore_audit.matmul.precision import MatmulPrecision
+
+
+def _precision(text: str) -> "MatmulPrecision":
+    from tensorcore_audit.matmul.precision import parse_precision
+
+    return parse_precision(text)
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=PATH, metavar="FILE...")
+@click.option("--function", metavar="NAME", help="Look only at this function.")
+@click.option(
+    "--precision",
+    default="auto",
+    callback=parsed_by(_precision),
+    metavar="NAME",
+    help="auto, int8-dp4a, int64, bf16-hmma or fp16-hmma.",
+)
+@click.option("--emit", "destination", type=PATH, metavar="FILE", help="Write a replacement kernel to FILE.")
+@click.option("--force", is_flag=True, help="Let --emit overwrite FILE.")
+@code_options
+@output_options()
+def recognize(files: tuple[Path, ...], destination: Path | None, **given: Any) -> None:
+    """Find matmul loop nests in C or CUDA source, and write a kernel for one.
+
+    A refusal is a result, and exits 0. Without --target, sm_80 is assumed.
+    """
+    from tensorcore_audit.binaries.scan import ScanOptions
+    from tensorcore_audit.model.targets import Target
+    from tensorcore_audit.pipeline import recognition
+    from tensorcore_audit.render.recognition import render_recognition
+    from tensorcore_audit.render.text import to_json
+
+    guard_outputs(given["outputs"], [*files, destination])
+    if destination and destination.resolve() in [path.resolve() for path in given["outputs"]]:
+        raise click.UsageError("--emit and --output name the same file")
+    target = given["target"] or Target(80)
+    findings = recognition.survey(files, source_flags(given), target, given["precision"], given["function"])
+    options = ScanOptions(target, cache=not given["no_cache"])
+    emitted = (
+        recognition.replace(findings, destination, options, force=given["force"]) if destination else None
+    )
+    result = recognition.Recognition(1, [each.record for each in findings], str(target), emitted)
+    emit(
+        given["chosen"],
+        given["outputs"],
+        lambda page: render_recognition(page, result),
+        {"json": lambda: to_json(result)},
+    )
