@@ -57,14 +57,15 @@ class Operands(NamedTuple):
 @lru_cache(maxsize=4)  # B is the same for every row count of a sweep
 def _random(dtype: str, shape: tuple[int, ...], seed: int, *, small: bool) -> Array:
     generator = np.random.default_rng(seed)
-    if small or dtype in _LARGEST_INTEGER:
-        bound = 1 if small else _LARGEST_INTEGER[dtype]
+    if small:
+        return (generator.integers(0, 2, shape, np.int8) * 2 - 1).astype(STORAGE[dtype])
+    if bound := _LARGEST_INTEGER.get(dtype):
         return generator.integers(-bound, bound, shape, np.int32, endpoint=True).astype(STORAGE[dtype])
     return (generator.random(shape, np.float32) * 2 - 1).astype(STORAGE[dtype])
 
 
 def operands(problem: Problem, *, small: bool) -> Operands:
-    """`small` draws from -1, 0 and 1. Such sums are exact in any precision, so one missing term shows."""
+    """`small` draws -1 and 1. Such sums are exact in any precision, so one missing term shows."""
     dtype, m, n, k, batch = problem
     a, b = _random(dtype, (batch, m, k), 1, small=small), _random(dtype, (batch, n, k), 2, small=small)
     wide: Any = np.float32 if small or dtype in ("f16", "bf16") else np.float64

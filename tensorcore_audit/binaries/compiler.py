@@ -46,7 +46,7 @@ def assemble(ptx: bytes, arch: str) -> bytes:
     """What the driver does with PTX."""
     linker = _bindings("nvjitlink", "nvidia-nvjitlink")
     try:
-        handle = linker.create(1, [f"-arch={arch}"])
+        handle = linker.create(2, [f"-arch={arch}", "-no-cache"])
     except linker.nvJitLinkError as error:
         raise DamagedBinary(f"cannot assemble PTX for {arch}: {error}") from error
     try:
@@ -84,7 +84,8 @@ def _with_nvrtc(text: str, path: Path, arch: str, flags: Flags, entries: Sequenc
         for entry in entries:
             nvrtc.nvrtcAddNameExpression(program, entry.encode())
         folders = (path.parent.resolve(), *flags.includes, *toolkit.include_folders())
-        options = [f"-arch={arch}", *(f"-D{each}" for each in flags.defines)]
+        # With its cache on, NVRTC starts the driver and writes to ~/.nv.
+        options = [f"-arch={arch}", "--no-cache", *(f"-D{each}" for each in flags.defines)]
         options += [each for each in flags.others if not re.match("-O|--?expt", each)]
         encoded = [*(each.encode() for each in options), *(b"-I" + bytes(folder) for folder in folders)]
         (status,) = nvrtc.nvrtcCompileProgram(program, len(encoded), encoded)

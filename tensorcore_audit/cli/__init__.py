@@ -45,8 +45,6 @@ def run(args: list[str] | None = None) -> int:
     except click.Abort:
         return _INTERRUPTED
     except Exception as error:  # a crash must not exit 1, which means that the gate failed
-        if os.environ.get("TENSORCORE_AUDIT_TRACEBACK"):
-            raise
         report_error(error)
     return _COULD_NOT_AUDIT
 

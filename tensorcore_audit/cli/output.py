@@ -39,6 +39,8 @@ def show(draw: Callable[["Page"], None], stream: TextIO | None = None) -> None:
 
 
 def report_error(error: Exception) -> None:
+    import traceback
+
     from tensorcore_audit.model.problems import AuditError, refusal
     from tensorcore_audit.render.text import printable
 
@@ -47,6 +49,8 @@ def report_error(error: Exception) -> None:
     elif isinstance(error, MemoryError):
         error = refusal("limit-exceeded", "out of memory")
     elif not isinstance(error, AuditError):
+        if os.environ.get("TENSORCORE_AUDIT_TRACEBACK"):
+            traceback.print_exception(error)
         error = refusal("internal-error", f"{error!r}. Set TENSORCORE_AUDIT_TRACEBACK=1 and report this")
     with suppress(OSError):
         write(printable(str(error), keep="\n\t") + "\n", sys.stderr)
