@@ -94,3 +94,9 @@ def refusal(*args):
     result = tca(*args)
     assert (result.code, result.out) == (2, ""), result.text
     return result.text
+
+
+def without_torch():
+    """Environment variables under which a spawned command cannot import torch."""
+    blocker = write("blocked/torch.py", "raise SystemExit('torch was imported')")
+    return {"PYTHONPATH": os.pathsep.join(map(str, (blocker.parent.resolve(), ROOT)))}

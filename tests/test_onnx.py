@@ -21,6 +21,7 @@ from tests.support import check, fields, only_op, refusal
 A100 = ("--target", "A100")
 X, W = value("x", 2, 16, 64), weight("w", 64, 128)
 IMAGE, STEPS = value("x", 2, 16, 10, 10), value("x", 5, 4, 32)
+FILTERS = weight("w", 32, 16, 3, 3)
 HEADS = [value("q", 2, 4, 16, 32), value("k", 2, 4, 24, 32), value("v", 2, 4, 24, 32)]
 FLAT = [value("q", 2, 16, 128), value("k", 2, 24, 128), value("v", 2, 24, 128)]
 
@@ -38,16 +39,16 @@ def multiplying(path, *options):
         (node("MatMul", "x,w"), [X, weight("w", 64)], "matmul", (32, 1, 64, 1)),
         (node("Gemm", "x,w", transB=1), [value("x", 16, 128), W], "matmul", (16, 64, 128, 1)),
         (node("Gemm", "x,w", transA=1), [value("x", 64, 16), W], "matmul", (16, 128, 64, 1)),
-        (node("Conv", "x,w"), [IMAGE, weight("w", 32, 16, 3, 3)], "conv", (128, 32, 144, 1)),
-        (node("Conv", "x,w", strides=[2, 2], pads=[1] * 4), [IMAGE, weight("w", 32, 16, 3, 3)], "conv", (50, 32, 144, 1)),
+        (node("Conv", "x,w"), [IMAGE, FILTERS], "conv", (128, 32, 144, 1)),
+        (node("Conv", "x,w", strides=[2, 2], pads=[1] * 4), [IMAGE, FILTERS], "conv", (50, 32, 144, 1)),
         (node("Conv", "x,w", group=16), [IMAGE, weight("w", 16, 1, 3, 3)], "conv", (128, 1, 9, 16)),
         (node("ConvTranspose", "x,w"), [IMAGE, weight("w", 16, 8, 2, 2)], "conv", (200, 8, 64, 1)),
         (node("Einsum", "q,k", equation="bhqd,bhkd->bhqk"), HEADS[:2], "matmul", (16, 24, 32, 8)),
         (node("Einsum", "x,w", equation="...i,io->...o"), [X, W], "matmul", (32, 128, 64, 1)),
         (node("FusedMatMul", "q,k", domain=MICROSOFT, transB=1), HEADS[:2], "matmul", (16, 24, 32, 8)),
-        (node("FusedConv", "x,w", domain=MICROSOFT), [IMAGE, weight("w", 32, 16, 3, 3)], "conv", (128, 32, 144, 1)),
+        (node("FusedConv", "x,w", domain=MICROSOFT), [IMAGE, FILTERS], "conv", (128, 32, 144, 1)),
     ],
-)  # fmt: skip
+)
 def test_a_contraction_gets_its_sizes_though_the_weights_are_absent(op, operands, kind, sizes):
     found = only_op(model([op], *operands), *A100)
     m, n, k, batch = sizes

@@ -79,12 +79,16 @@ def test_the_remedy_offers_only_what_would_help(op, target, said, unsaid):
     [
         (HGEMM, "tensor_core", "mma.sync.m16n8k16.f16"),
         ("nvjet_tst_128x256_64x4_2x1_v_bz_coopA_TNT", "tensor_core", "wgmma"),
-        ("sm90_xmma_gemm_bf16bf16_bf16f32_f32_tn_n_tilesize128x128x64_warpgroupsize1x1x1", "tensor_core", "wgmma.bf16"),
-        ("sm80_xmma_gemm_f32f32_f32f32_f32_nn_n_tilesize32x32x8_stage3_warpsize1x2x1_ffma", "cuda_core", None),
-        ("void cutlass::Kernel2<cutlass_80_tensorop_s1688gemm_64x64_32x6_tn_align4>(Params)", "tensor_core", "mma.sync.m16n8k8.tf32"),
+        ("sm90_xmma_gemm_bf16bf16_bf16f32_f32_tn_n_warpgroupsize1x1x1", "tensor_core", "wgmma.bf16"),
+        ("sm80_xmma_gemm_f32f32_f32f32_f32_nn_n_tilesize32x32x8_stage3_ffma", "cuda_core", None),
+        (
+            "void cutlass::Kernel2<cutlass_80_tensorop_s1688gemm_64x64_32x6_tn_align4>(Params)",
+            "tensor_core",
+            "mma.sync.m16n8k8.tf32",
+        ),
         ("void cutlass::Kernel2<cutlass_80_simt_sgemm_256x128_8x4_nn_align1>(Params)", "cuda_core", None),
         (SGEMM, "cuda_core", None),
-        ("void gemv2T_kernel_val<int, int, float, float, 128, 16, 4, 4>(cublasGemvParams<float>)", "cuda_core", None),
+        ("void gemv2T_kernel_val<int, int, float, 128, 16>(cublasGemvParams<float>)", "cuda_core", None),
         ("void cublasLt::splitKreduce_kernel<32, 16, int, float>(cublasSplitKParams<float>)", "memory", None),
         ("ncclDevKernel_AllReduce_Sum_f32_RING_LL(ncclDevComm*)", "memory", None),
         ("triton_poi_fused_add_gelu_0", "memory", None),
@@ -94,7 +98,7 @@ def test_the_remedy_offers_only_what_would_help(op, target, said, unsaid):
         ("fast_copy", "unknown", None),
         ("triton_tem_fused_mm_0", "unknown", None),
     ],
-)  # fmt: skip
+)
 def test_a_kernel_is_placed_by_its_librarys_naming_scheme(name, unit, atom):
     (op,) = check(trace(call(None, name), device=H100)).json["ops"]
     assert fields(op, "unit atom basis") == (unit, atom, None if unit == "unknown" else "name")
@@ -136,10 +140,15 @@ def test_an_mma_kernel_is_not_tensor_core_on_a_card_without_them():
 @pytest.mark.parametrize(
     ("kernel", "device", "code", "words"),
     [
-        ("cutlass_80_tensorop_f16_s16816gemm_f16_64x64_tn_align1", A100, "slow-alignment", "n from 257 to 264"),
+        (
+            "cutlass_80_tensorop_f16_s16816gemm_f16_64x64_tn_align1",
+            A100,
+            "slow-alignment",
+            "n from 257 to 264",
+        ),
         ("turing_fp16_s1688gemm_fp16_128x128_ldg8_f2f_tn", H100, "old-generation", "sm_75"),
     ],
-)  # fmt: skip
+)
 def test_a_slow_tensor_core_path_is_advice_and_never_fails(kernel, device, code, words):
     result = check(trace(mm(kernel, n=257, dtype="c10::Half"), device=device), "--strict")
     (problem,) = result.json["problems"]

@@ -1,5 +1,7 @@
 """`scan` and `check` on binaries, and `--kernels`."""
 
+import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -20,9 +22,9 @@ from tests.inputs.device_code import (
     tensor_kernels_by_cuobjdump,
 )
 from tests.inputs.documents import declared, linear, plan, policy
-from tests.inputs.models import archive
-from tests.inputs.recordings import HGEMM, call, mm, trace
-from tests.support import check, fields, only_op, refusal, tca, write
+from tests.inputs.models import archive, mlp
+from tests.inputs.recordings import HGEMM, SGEMM, call, mm, trace
+from tests.support import COMMAND, Result, check, fields, only_op, refusal, tca, write
 
 pytestmark = needs_nvidia_wheels
 
@@ -200,3 +202,35 @@ def test_kernels_of_one_name_that_disagree_settle_nothing():
     cubin("cache/b/k.cubin", text=SOURCE.replace("void dot", "void triton_"))
     op = only_op(trace(call(None, "triton_")), "--kernels", "cache")
     assert fields(op, "unit cause") == ("unknown", "ambiguous-kernel")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: plan(linear(), name="repo/plan.toml"),
+        lambda: plan(linear(), name="repo/plans/plan.toml"),
+        lambda: write("repo/plan.json", json.dumps({"op": [linear()]})),
+        lambda: mlp(rows=1, name="repo/models/model.onnx"),
+        lambda: trace(mm(SGEMM), name="repo/traces/rank0.json"),
+    ],
+    ids=["plan", "nested-plan", "json-plan", "nested-model", "nested-trace"],
+)
+def test_device_code_in_a_folder_does_not_hide_the_graphs_beside_it(make):
+    path = make()
+    cubin("repo/kernels.cubin")
+    assert str(path) in [each["input"] for each in check("repo", "--target", "A100").json["inputs"]]
+
+
+def test_a_terminal_gets_a_progress_bar_on_stderr_and_a_log_does_not():
+    args = ["scan", str(cubin()), "--no-cache", "--format", "json"]
+    screen, terminal = os.openpty()
+    environment = os.environ | {"TERM": "xterm", "TTY_INTERACTIVE": "1"}
+    done = subprocess.run(
+        [*COMMAND, *args], stdout=subprocess.PIPE, stderr=terminal, env=environment, check=True
+    )
+    os.write(terminal, b"end")  # so that the read cannot block
+    shown = os.read(screen, 4096)
+    os.close(terminal)
+    os.close(screen)
+    assert b"%" in shown
+    assert tca(*args) == Result(0, done.stdout.decode(), "")
