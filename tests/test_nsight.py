@@ -133,7 +133,7 @@ def test_tensorrt_layers_take_their_times_from_the_profile_beside_them():
     assert ".graph.json beside it" in refusal("check", "engine.profile.json")
 
 
-@pytest.mark.parametrize("layer_type", ["Myelin", "PluginV2", "CaskConvolution"])
+@pytest.mark.parametrize("layer_type", ["Myelin", "PluginV2", "CaskConvolution", "ScaledDotProductAttention"])
 def test_a_tensorrt_layer_that_names_no_kernel_is_unknown(layer_type):
     op = only_op(engine({"Name": "block", "LayerType": layer_type}))
     assert fields(op, "unit verdict") == ("unknown", "violation")
