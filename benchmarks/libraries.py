@@ -1,4 +1,4 @@
-"""NVIDIA's libraries, as `pip install --no-deps --target FOLDER nvidia-cublas nvidia-cudnn-cu13` leaves them."""
+"""NVIDIA's libraries, as `pip install --target FOLDER nvidia-cublas nvidia-cudnn-cu13` leaves them."""
 
 import argparse
 from pathlib import Path
