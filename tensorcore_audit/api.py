@@ -68,13 +68,15 @@ def audit(
     strict: bool = False,
     cache: bool = True,
 ) -> Audit:
-    """Audit a path or a list of them, an ExportedProgram, a finished profile, or an nn.Module with example inputs.
+    """Audit paths, an ExportedProgram, a finished profile, or an nn.Module with example inputs.
 
     The options are those of `check`. Raises AuditError where the command would exit 2.
     """
     try:
+        if not isinstance(tf32, bool | None):
+            raise ValueError("tf32 must be True, False or None")
         read = ReadOptions(
-            target=None if target is None else parse_target(target),
+            target=None if target is None else parse_target(str(target)),
             dims={name: _sizes(name, sizes) for name, sizes in (dims or {}).items()},
             autocast=None if autocast is None else parse_dtype(str(autocast)),
             cache=cache,

@@ -58,7 +58,7 @@ class Operands(NamedTuple):
 def _random(dtype: str, shape: tuple[int, ...], seed: int, *, small: bool) -> Array:
     generator = np.random.default_rng(seed)
     if small:
-        return (generator.integers(0, 2, shape, np.int8) * 2 - 1).astype(STORAGE[dtype])
+        return np.asarray(generator.integers(0, 2, shape, np.int8) * 2 - 1, STORAGE[dtype])
     if bound := _LARGEST_INTEGER.get(dtype):
         return generator.integers(-bound, bound, shape, np.int32, endpoint=True).astype(STORAGE[dtype])
     return (generator.random(shape, np.float32) * 2 - 1).astype(STORAGE[dtype])

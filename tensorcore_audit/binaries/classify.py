@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,17 +11,15 @@ from typing import NamedTuple
 from msgspec import structs
 
 from tensorcore_audit.binaries import atoms, compiler
-from tensorcore_audit.binaries.cubin import OLDEST_DECODED, Cubin, read_cubin
+from tensorcore_audit.binaries.cubin import OLDEST_DECODED, RUNTIME, Cubin, Function, read_cubin
 from tensorcore_audit.binaries.loading import Choice
 from tensorcore_audit.binaries.sass import Summary, summarise
-from tensorcore_audit.binaries.vocabulary import Vocabulary
+from tensorcore_audit.binaries.vocabulary import Role, Vocabulary
 from tensorcore_audit.model import limits
 from tensorcore_audit.model.machine_code import MachineCode
 from tensorcore_audit.model.symbols import demangle
 
 _BATCH_BYTES = 96 * limits.MIB  # of cubins in memory at once
-# Supplied by the driver or the device runtime, and free of matrix work.
-_RUNTIME_CALLS = re.compile(r"vprintf|__assertfail|malloc|free|_*cuda\w+|cnp\w+|__(nv|internal|syscall)\w+")
 
 _vocabulary = cache(Vocabulary)
 
@@ -36,6 +33,17 @@ class _Loaded(NamedTuple):
 class _Function(NamedTuple):
     summary: Summary
     callees: frozenset[str]
+    subroutines: tuple[str, ...]
+    is_debug_build: bool
+    calls_pointer: bool
+
+
+def _function(function: Function, summary: Summary, cubin: Cubin) -> _Function:
+    # In a linked program, whatever a pointer may call is placed behind the kernel.
+    calls_pointer = (summary.has(Role.POINTER_CALL) and not function.subroutines) or (
+        summary.has(Role.ABSOLUTE_POINTER_CALL) and not cubin.points_only_to_runtime
+    )
+    return _Function(summary, function.callees, function.subroutines, cubin.is_debug_build, calls_pointer)
 
 
 def sm_of(arch: str) -> int:
@@ -68,6 +76,23 @@ def _batches(choices: list[Choice]) -> Iterator[list[Choice]]:
                 batch, size = [], 0
 
 
+def _obstacle(names: list[str], parts: dict[str, _Function]) -> tuple[str, str] | None:
+    """Why multiply-accumulate work could have been missed: a cause and its evidence."""
+    functions = parts.values()
+    called = [name for name in names[1:] if not RUNTIME.fullmatch(name)]
+    if any(each.is_debug_build for each in functions):
+        return "debug-build", "it was built with -G, which hides where values come from"
+    if missing := [name for name in called if name not in parts]:
+        return "opaque-call", f"it calls {demangle(missing[0])}, which is not in this file"
+    if any(each.calls_pointer for each in functions):
+        return "opaque-call", "it calls a function through a pointer"
+    called += [name for each in functions for name in each.subroutines]
+    repeats = any(each.summary.calls_repeatedly for each in functions)
+    if called and repeats and any(each.summary.multiplies for each in functions):
+        return "opaque-call", f"values are not followed through {demangle(called[0])}, which is not inlined"
+    return None
+
+
 def _decide(
     code: MachineCode, own: dict[str, _Function], linked: dict[str, _Function], asked: set[str]
 ) -> MachineCode:
@@ -75,40 +100,32 @@ def _decide(
     for name in names:
         function = own.get(name) or linked.get(name)
         names += sorted(function.callees.difference(names)) if function else []
-    parts = {name: function.summary for name in names if (function := own.get(name) or linked.get(name))}
-    missing = [name for name in names if name not in parts and not _RUNTIME_CALLS.fullmatch(name)]
-    opcodes = sum((part.opcodes for part in parts.values()), Counter[str]())
+    parts = {name: function for name in names if (function := own.get(name) or linked.get(name))}
+    summaries = [part.summary for part in parts.values()]
+    opcodes = sum((each.opcodes for each in summaries), Counter[str]())
     counts = Counter[str]()
     for opcode, count in sorted(opcodes.items()):
         counts[str(atoms.sass_atom(opcode))] += count
     found = tuple(atom for atom, _ in counts.most_common())
     scalar = [
-        part.accumulation + ("" if name == code.symbol else f", in {demangle(name)}")
-        for name, part in parts.items()
-        if part.accumulation
+        summary.accumulation + ("" if name == code.symbol else f", in {demangle(name)}")
+        for name, summary in zip(parts, summaries, strict=True)
+        if summary.accumulation
     ]
     evidence = [*(f"{count} × {opcode}" for opcode, count in opcodes.most_common()), *scalar]
     emulated = atoms.emulated(asked, list(opcodes))
-    hidden = [
-        name for name in list(parts)[1:] if parts[name].multiplies and not _RUNTIME_CALLS.fullmatch(name)
-    ]
-    cause = None
     if found:
         code = structs.replace(code, unit="tensor_core", atom=found[0], atoms=found, mixed_paths=bool(scalar))
     elif scalar or emulated:
         code = structs.replace(code, unit="cuda_core")
-    elif missing:
-        cause, evidence = "opaque-call", [f"it calls {demangle(missing[0])}, which is not in this file"]
-    elif hidden and any(part.calls_in_loop for part in parts.values()):
-        cause, evidence = (
-            "opaque-call",
-            [f"a loop calls {demangle(hidden[0])}, which multiplies and is not inlined"],
-        )
+    elif obstacle := _obstacle(names, parts):
+        code, evidence = structs.replace(code, cause=obstacle[0]), [obstacle[1]]
     else:
-        code = structs.replace(code, unit="memory")
+        is_empty = not any(each.has(Role.LOAD, Role.STORE, Role.ATOMIC) for each in summaries)
+        code = structs.replace(code, unit="memory", is_empty=is_empty)
         evidence = ["no matrix instruction, and no sum of products of loaded values"]
-    digest = hashlib.sha256("".join(part.digest for part in parts.values()).encode()).hexdigest()
-    return structs.replace(code, emulated=emulated, cause=cause, evidence=tuple(evidence), digest=digest)
+    digest = hashlib.sha256("".join(each.digest for each in summaries).encode()).hexdigest()
+    return structs.replace(code, emulated=emulated, evidence=tuple(evidence), digest=digest)
 
 
 def classify(choices: list[Choice], progress: Callable[[float], None]) -> list[MachineCode]:
@@ -123,7 +140,7 @@ def classify(choices: list[Choice], progress: Callable[[float], None]) -> list[M
             summaries = iter(summarise(functions, _vocabulary(sm), pool) if sm >= OLDEST_DECODED else ())
             for arch, cubin, requested in images:
                 pairs = zip(cubin.functions, summaries, strict=False)
-                own = {function.symbol: _Function(summary, function.callees) for function, summary in pairs}
+                own = {function.symbol: _function(function, summary, cubin) for function, summary in pairs}
                 linked[arch] |= own
                 for symbol in (function.symbol for function in cubin.functions if function.is_kernel):
                     code = MachineCode(

@@ -40,6 +40,7 @@ class FunctionSymbol(NamedTuple):
     name: str
     section: int  # 0 where it is defined elsewhere
     is_kernel: bool
+    offset: int
 
 
 def _string(table: bytes, offset: int) -> str:
@@ -64,6 +65,7 @@ class Elf:
         self.data = data
         header = _HEADER.unpack(part(data, 0, _HEADER.size, "the ELF header"))
         self.abi_version: int = data[8]
+        self.is_relocatable: bool = header[1] == 1
         self.flags: int = header[7]
         table, count, names = header[6], header[12], header[13]
         if not table:
@@ -106,10 +108,12 @@ class Elf:
         wide = [row for each in self._of_type(_SYMTAB_SHNDX) for row in self._rows(each, struct.Struct("<I"))]
         for table in self._of_type(_SYMTAB)[:1]:
             names = bytes(self.contents(self.sections[table].link))
-            for index, (name, info, other, section, _, _) in enumerate(self._rows(table, _SYMBOL)):
+            for index, (name, info, other, section, offset, _) in enumerate(self._rows(table, _SYMBOL)):
                 if info & 0xF == _FUNCTION:
                     section = wide[index][0] if section == _EXTENDED_INDEX and index < len(wide) else section
-                    found[index] = FunctionSymbol(_string(names, name), section, bool(other & _CUDA_ENTRY))
+                    found[index] = FunctionSymbol(
+                        _string(names, name), section, bool(other & _CUDA_ENTRY), offset
+                    )
         return found
 
     def references(self, sections: set[int]) -> dict[int, set[int]]:

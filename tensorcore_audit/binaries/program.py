@@ -11,6 +11,7 @@ Mask = NDArray[np.bool_]
 _ZERO_REGISTER, _FIRST_UNIFORM, _ALWAYS = 255, 256, 7
 _USER_CONSTANTS = 3  # the bank of __constant__ variables; bank 0 holds the parameters
 _PACKED_ONES = (0x3C003C00, 0x3F803F80)  # 1.0 twice, in f16 and bf16
+_LUT_OR = 0xFC
 _POSITION_BITS = 22
 MOST_INSTRUCTIONS = (1 << _POSITION_BITS) - 3  # so that register and position pack into an int32
 
@@ -30,16 +31,24 @@ class Program:
         self.function = np.repeat(np.arange(len(starts), dtype=np.int32), lengths)
         self._guarded = self._bytes[:, 1] >> 4 != _ALWAYS
         self.role = np.append(vocabulary.role.take(keys), np.array([Role.OTHER, Role.LOAD], np.uint8))
-        self.is_float = np.append(vocabulary.is_float.take(keys), [False, False])
+        self.is_float = self.having("float")
         loads = where(self.role == Role.CONSTANT_LOAD)
         self.role[loads] = np.where(self._is_user_constant(loads), Role.LOAD, Role.OTHER)
         # The compiler adds half2 values as a*1+c.
-        packed = where(vocabulary.is_packed_half.take(keys))
+        packed = where(self.having("packed_half"))
         self.role[packed[np.isin(words[packed, 1], _PACKED_ONES) & (keys[packed] >> 9 & 7 == 4)]] = Role.ADD
         self._index_writes()
         self._find_loops()
         self.sources = np.full((3, len(words) + 2), self.none, np.int32)
         self._linked = np.zeros(len(words) + 2, np.bool_)
+
+    def having(self, trait: str) -> Mask:
+        return np.append(self.vocabulary.traits[trait].take(self.keys), [False, False])
+
+    def sets_sign_bit(self) -> Index:
+        """The LOP3 instructions that OR in the top bit."""
+        at = where(self._words[:, 1] == 1 << 31)
+        return at[(self.role[at] == Role.MOVE) & (self._bytes[at, 9] == _LUT_OR)]
 
     def _is_user_constant(self, at: Index) -> Mask:
         is_user: Mask = self._words[at, 1] >> 22 & 0x1F == _USER_CONSTANTS
@@ -47,6 +56,11 @@ class Program:
 
     def _index_writes(self) -> None:
         widths = self.vocabulary.width.take(self.keys)
+        # A division's slow path ends by copying its result over the fast path's, which is the one to follow.
+        copies, is_copy = where(self.role == Role.CALL), self.having("linear")
+        for _ in range(2):
+            copies = copies[is_copy.take(copies + 1)] + 1
+            widths[copies] = 0
         writers = where((widths > 0) & (self._bytes[:, 2] != _ZERO_REGISTER))
         registers = self._bytes[writers, 2] + self.vocabulary.writes_uniform.take(
             self.keys[writers]
@@ -78,22 +92,33 @@ class Program:
             self.loop_is_nested[loop] = self.loop[heads[loop]] >= 0
             self.loop[heads[loop] : ends[loop] + 1] = loop
 
-    def last_writer(self, registers: Index, before: Index) -> Index:
+    def _writer(self, registers: Index, before: Index) -> Index:
         """In address order, within the function."""
         order = np.argsort(registers.astype(np.uint16), kind="stable")  # sorted needles search much faster
         found = np.empty(len(order), np.int32)
         needles = (registers << _POSITION_BITS | before).take(order)
         found[order] = self._writes.take(np.searchsorted(self._writes, needles) - 1)
         writer = found & (1 << _POSITION_BITS) - 1
-        valid = (found >> _POSITION_BITS == registers) & (
-            writer >= self.starts.take(self.function.take(before))
-        )
-        writer = np.where(valid, writer, self.none)
-        # Of a 64-bit result only the low half is followed: the high half is often a carry.
-        computed = where((self.role.take(writer) <= Role.DOT) & valid)
+        is_near = writer >= self.starts.take(self.function.take(before))
+        return np.where((found >> _POSITION_BITS == registers) & is_near, writer, self.none).astype(np.int32)
+
+    def last_writer(self, registers: Index, before: Index) -> Index:
+        """Of a 64-bit result only the low half is followed: the high half is often a carry."""
+        writer = self._writer(registers, before)
+        computed = where(self.role.take(writer) <= Role.DOT)
         upper = self._bytes[writer[computed], 2] != registers[computed] & 0xFF
         writer[computed[upper]] = self.none
-        return writer.astype(np.int32)
+        return writer
+
+    def all_writers(self, at: Index, operand: int, is_wide: Mask) -> Index:
+        """Of both halves of an operand, in this trip of the loop and the one before."""
+        registers = self.registers(at, operand)
+        real = registers != _ZERO_REGISTER
+        registers = np.append(registers[real], registers[real & is_wide] + 1)
+        at = np.append(at[real], at[real & is_wide])
+        writers, loops = self._writer(registers, at), self.loop.take(at)
+        carried = (loops >= 0) & (writers < self.loop_heads.take(loops))
+        return np.append(writers, self._writer(registers[carried], self.loop_ends.take(loops[carried])))
 
     def registers(self, at: Index, operand: int) -> Index:
         places = self.vocabulary.places[operand].take(self.keys.take(at))

@@ -16,6 +16,7 @@ from tensorcore_audit.binaries.elf import DamagedBinary
 from tensorcore_audit.binaries.program import MOST_INSTRUCTIONS, Index, Program, where
 from tensorcore_audit.binaries.vocabulary import Keys, Role, Vocabulary, Words, examples_of, keys_of
 
+_UNROLLED_CALLS = 3
 _CHUNK = 120_000  # instructions; keeps the columns in the processor's cache
 # A matrix word without its guard, registers and scheduling bits: opcode, wgmma's shape, and modifiers.
 _MATRIX_BITS = np.array([0xFFF, 0xFFE00000, 0x0FFFFF00, 0], np.uint32)
@@ -25,8 +26,12 @@ class Summary(NamedTuple):
     opcodes: Counter[str]  # its matrix instructions
     accumulation: str | None  # the deciding instruction of its scalar multiply-accumulate work
     multiplies: bool
-    calls_in_loop: bool
+    calls_repeatedly: bool
+    roles: int  # a bit for each Role among its instructions, those on local memory apart
     digest: str
+
+    def has(self, *roles: Role) -> bool:
+        return any(self.roles >> role & 1 for role in roles)
 
 
 class _Chunk(NamedTuple):
@@ -83,10 +88,13 @@ def _scalar_work(chunk: _Chunk, vocabulary: Vocabulary) -> list[Summary]:
         ~np.isin(np.arange(len(chunk.starts)), program.function[matrix])[program.function], [0, 0]
     )
     findings = find_accumulations(program, is_scalar.astype(np.bool_) | scalar_loops.take(program.loop))
-    multiplying = set(
-        np.unique(program.function[where((program.role == Role.MULTIPLY) & program.is_float)]).tolist()
-    )
-    calling = set(program.function[where((program.role == Role.CALL) & (program.loop >= 0))].tolist())
+    multiplies = (program.role == Role.DOT) | ((program.role == Role.MULTIPLY) & program.is_float)
+    multiplying = np.logical_or.reduceat(multiplies[:-2], chunk.starts).tolist()
+    calls = where((program.role >= Role.CALL) & (program.role < Role.EXIT))
+    weights = np.where(program.loop.take(calls) >= 0, _UNROLLED_CALLS, 1)
+    calling = (np.bincount(program.function[calls], weights, len(chunk.starts)) >= _UNROLLED_CALLS).tolist()
+    bits = np.left_shift(~program.having("local"), program.role, dtype=np.uint32)
+    roles = np.bitwise_or.reduceat(bits[:-2], chunk.starts).tolist()
     summaries = []
     for index, function in enumerate(chunk.functions):
         text = None
@@ -95,7 +103,7 @@ def _scalar_work(chunk: _Chunk, vocabulary: Vocabulary) -> list[Summary]:
             offset = (position - int(chunk.starts[index])) * INSTRUCTION_BYTES
             text = f"{vocabulary.mnemonics[int(chunk.keys[position])]} at {offset:#06x} {reason}"
         digest = hashlib.sha256(function.code).hexdigest()
-        summaries.append(Summary(Counter(), text, index in multiplying, index in calling, digest))
+        summaries.append(Summary(Counter(), text, multiplying[index], calling[index], roles[index], digest))
     return summaries
 
 

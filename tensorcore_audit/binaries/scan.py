@@ -1,6 +1,7 @@
 """Scans binaries, wheels, PTX, CUDA source and folders of them."""
 
 import hashlib
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,9 +17,10 @@ from tensorcore_audit.binaries.elf import DamagedBinary
 from tensorcore_audit.binaries.loading import OLDEST_ASSEMBLED, choose
 from tensorcore_audit.binaries.source import Flags
 from tensorcore_audit.files.archives import ZIP_MAGIC, open_zip, read_member
+from tensorcore_audit.files.folders import all_files
 from tensorcore_audit.files.text import map_file
 from tensorcore_audit.model.machine_code import MachineCode
-from tensorcore_audit.model.problems import AuditError, refusal
+from tensorcore_audit.model.problems import AuditError, counted, refusal
 from tensorcore_audit.model.symbols import function_name, instantiation
 from tensorcore_audit.model.targets import Target
 
@@ -61,7 +63,12 @@ def _classified(bundles: list[Bundle], label: str, options: ScanOptions) -> Scan
     report = options.progress or (lambda label, done: None)
     report(label, 0)
     kernels = classify([choice for each in chosen for choice in each], lambda done: report(label, done))
-    return Scanned(kernels, unloadable=chosen.count([]))
+    left = [bundle for bundle, each in zip(bundles, chosen, strict=True) if not each]
+    sm = options.target.sm if options.target else math.inf
+    if unlinked := sum(any(image.kind == "ir" and image.sm <= sm for image in bundle) for bundle in left):
+        why = f"{counted(unlinked, 'translation unit')} built with -dlto cannot be read; scan the linked program"
+        kernels.append(_unknown(Path(label).name, "unreadable-code", why))
+    return Scanned(kernels, unloadable=len(left) - unlinked)
 
 
 def _bundles(data: memoryview, suffix: str, twin: memoryview | None = None) -> list[Bundle]:
@@ -141,10 +148,17 @@ def _file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def _twin(cubin: Path) -> memoryview | None:
+    """Triton and Inductor keep the PTX beside each cubin, which shows what the source asked for."""
+    if cubin.suffix != ".cubin" or not cubin.is_file() or not cubin.with_suffix(".ptx").is_file():
+        return None
+    ptx, code = map_file(cubin.with_suffix(".ptx")), bytes(map_file(cubin))
+    entries = re.findall(rb"\.entry\s+([\w$]+)", ptx)
+    return ptx if entries and all(b".text.%s\0" % entry in code for entry in entries) else None
+
+
 def scan_file(path: Path, options: ScanOptions, entries: Sequence[str] = ()) -> Scanned:
-    data, suffix = map_file(path), path.suffix.lower()
-    # Triton and Inductor keep the PTX beside each cubin, which shows what the source asked for.
-    twin = map_file(ptx) if suffix == ".cubin" and (ptx := path.with_suffix(".ptx")).is_file() else None
+    data, suffix, twin = map_file(path), path.suffix.lower(), _twin(path)
     texts = source.local_texts(path, options.flags) if suffix in SOURCE_SUFFIXES else None
 
     def compute() -> Scanned:
@@ -172,19 +186,12 @@ def scan_file(path: Path, options: ScanOptions, entries: Sequence[str] = ()) -> 
 
 
 def files_in(folder: Path) -> Iterator[Path]:
-    seen = set()
-    for path in sorted(folder.rglob("*"), key=lambda path: (path.is_symlink(), path)):
+    for path in all_files(folder):
         suffix = path.suffix.lower()
-        if (
-            not path.is_file()
-            or suffix == ".cuh"
-            or (suffix == ".ptx" and path.with_suffix(".cubin").is_file())
-        ):
+        if suffix == ".cuh" or (suffix == ".ptx" and _twin(path.with_suffix(".cubin"))):
             continue
         if suffix in (".whl", ".cubin", ".fatbin") or is_device_code(path, bytes(map_file(path)[:8192])):
-            if path.resolve() not in seen:
-                yield path
-            seen.add(path.resolve())
+            yield path
 
 
 def _scan_member(path: Path, options: ScanOptions) -> Scanned:

@@ -31,7 +31,9 @@ class Role(IntEnum):
     MATRIX = 12
     BRANCH = 13
     CALL = 14
-    EXIT = 15
+    POINTER_CALL = 15
+    ABSOLUTE_POINTER_CALL = 16
+    EXIT = 17
 
 
 # (opcodes, role, the operands that carry values). The first match wins.
@@ -44,24 +46,36 @@ _ROLES = tuple(
         ("[FDI]MUL|[FH]MUL2", Role.MULTIPLY, "ab"),
         ("IDP", Role.DOT, "abc"),
         ("IADD3", Role.ADD, "abc"),
-        ("[FI]ADD|[FH]ADD2|VIADD", Role.ADD, "ab"),
+        ("[FI]ADD|[FH]ADD2|VIADD|LEA", Role.ADD, "ab"),
         ("DADD", Role.ADD, "ac"),
         ("FMNMX3?|HMNMX2|V?IMNMX3?", Role.LIMIT, "ab"),
         ("SHFL|REDUX", Role.SHUFFLE, "a"),
         ("MOV|F2F|I2FP?|F2I|I2I|FRND|IABS|POPC", Role.MOVE, "b"),
         ("R2UR", Role.MOVE, "a"),
-        ("F?SEL|F2FP|F2IP|I2IP|SGXT|LEA", Role.MOVE, "ab"),
+        ("F?SEL|F2FP|F2IP|I2IP|SGXT", Role.MOVE, "ab"),
         ("PRMT|SHF|LOP3", Role.MOVE, "abc"),
         ("CS2R", Role.MOVE, ""),
         ("LD[GSL]?|LDSM|TEX|TLD4?", Role.LOAD, "a"),
         ("U?LDC|LDCU", Role.CONSTANT_LOAD, ""),
-        ("ST[GS]?", Role.STORE, "ab"),
-        ("REDG?|ATOMG?", Role.ATOMIC, "ab"),
+        ("ST[GSL]?", Role.STORE, "ab"),
+        (r"ATOM[GS]?(\.\w+)*\.CAST?", Role.ATOMIC, "ac"),
+        ("REDG?|ATOM[GS]?", Role.ATOMIC, "ab"),
         ("BRA", Role.BRANCH, ""),
         ("CALL", Role.CALL, ""),
         ("EXIT|RET", Role.EXIT, ""),
     )
 )
+_POINTER_CALLS = {"CALL.REL": Role.POINTER_CALL, "CALL.ABS": Role.ABSOLUTE_POINTER_CALL}
+# The further facts that the dataflow pass asks of a mnemonic.
+_TRAITS = {
+    "float": "[FDH].*",
+    "shared": "LDS|STS",
+    "local": "LDL|STL",
+    "packed_half": "HFMA2.*",
+    "linear": "IMAD|IADD3?|VIADD|LEA|MOV",
+    "warp_sum": "REDUX",
+    "bit_count": "POPC",
+}
 _READS_ONLY = re.compile(r"SETP|^(?:FCHK|R2P|RET|BRX|JMX|CALL|WARPSYNC|BAR|NANOSLEEP|UTC)")
 _RESULT = re.compile(r"\S+\s+(?:!?U?P\w,\s*)*(U?)R[\dZ]")
 _WIDTHS = (
@@ -91,6 +105,8 @@ def keys_of(words: Words) -> Keys:
 
 
 def _places(key: int, role: Role, operands: str) -> tuple[int, int, int]:
+    if (role, operands) == (Role.ATOMIC, "ac"):  # compare-and-swap: the address, then the new value
+        return 3, 8, ABSENT
     b, c = (4, ABSENT) if role > Role.DOT else _FORMS.get(key >> 9 & 7, (ABSENT, ABSENT))
     if operands != "abc" and b == 8:  # with only two operands, the form describes the second
         b = c
@@ -113,10 +129,7 @@ class Vocabulary:
         self.places = np.zeros((3, 1 << 16), np.uint8)
         self.width = np.zeros(1 << 16, np.uint8)  # how many registers it writes
         self.writes_uniform = np.zeros(1 << 16, np.bool_)
-        self.is_float = np.zeros(1 << 16, np.bool_)
-        self.is_shared = np.zeros(1 << 16, np.bool_)
-        self.is_local = np.zeros(1 << 16, np.bool_)
-        self.is_packed_half = np.zeros(1 << 16, np.bool_)
+        self.traits = {trait: np.zeros(1 << 16, np.bool_) for trait in _TRAITS}
 
     def learn(self, examples: dict[int, bytes]) -> None:
         """Name the keys that are new, each by one example, in one call."""
@@ -128,15 +141,14 @@ class Vocabulary:
             opcode = text.split()[0]
             mnemonic = self.mnemonics[key] = opcode.partition(".")[0]
             role, operands = next((row[1:] for row in _ROLES if row[0].match(opcode)), (Role.OTHER, ""))
+            role = _POINTER_CALLS.get(opcode[:8], role) if re.search(r" U?R\d", text) else role
             self.role[key] = Role.MATRIX if is_matrix_mnemonic(mnemonic) else role
             self.places[:, key] = _places(key, role, operands)
             if (result := _RESULT.match(text)) and not _READS_ONLY.search(mnemonic):
                 self.width[key] = next((width for pattern, width in _WIDTHS if re.search(pattern, opcode)), 1)
                 self.writes_uniform[key] = bool(result[1])
-            self.is_float[key] = mnemonic[0] in "FDH"
-            self.is_shared[key] = mnemonic in ("LDS", "STS")
-            self.is_local[key] = mnemonic == "LDL"
-            self.is_packed_half[key] = mnemonic.startswith("HFMA2")
+            for trait, pattern in _TRAITS.items():
+                self.traits[trait][key] = bool(re.fullmatch(pattern, mnemonic))
 
 
 def examples_of(words: Words, keys: Keys) -> dict[int, bytes]:

@@ -75,7 +75,9 @@ class Trait(Enum):
     """Facts about an op, beyond dtype and shape, that decide its placement."""
 
     BARE_KERNEL = auto()  # no op is known, so one kernel stands as the op
-    ELEMENTWISE = auto()  # a recurrence with no matrix in it
+    ELEMENTWISE = auto()  # a recurrence or a depthwise convolution, with no matrix in it
+    GUESSED_KIND = auto()  # from a word in the name of a kernel of no known library
+    MADE_OF_MATMULS = auto()  # a recurrent cell, which follows the matmul's TF32 setting
     HOST_FALLBACK = auto()
     UNCERTAIN_PATH = auto()  # the library may take either unit
     PADS_ROWS = auto()  # the library's only kernel is an MMA one, even for one row
@@ -164,6 +166,7 @@ class Graph(Struct, frozen=True):
     recorded: bool = False  # the kernels ran, on whatever `target` says
     framework: str = "pytorch"
     framework_version: tuple[int, ...] = ()
+    tf32_kinds: tuple[Kind, ...] | None = None  # where the process's own settings are known
     dims: tuple[tuple[str, int], ...] = ()
     dim_names: tuple[str, ...] = ()  # all that `--dim` can set
     unbound_dims: tuple[str, ...] = ()

@@ -19,6 +19,7 @@ class MachineCode(Struct, frozen=True):
     cause: str | None = None  # why the unit is unknown
     evidence: tuple[str, ...] = ()  # the deciding instructions, or what stopped the scan
     digest: str = ""
+    is_empty: bool = False  # it touches no memory, as when all of its body was compiled out
 
 
 class Scan(Struct, frozen=True):

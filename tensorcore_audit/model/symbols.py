@@ -85,6 +85,16 @@ def spellings(name: str) -> tuple[str, ...]:
     )
 
 
+def parameters(name: str) -> str | None:
+    """What tells overloads apart. None for a template, whose parameters each tool prints differently."""
+    found = re.fullmatch(r"[\w: ]+\((.*)\)", _ANONYMOUS.sub("", demangle(name)))
+    return (
+        re.sub(r"\b(?:const|restrict|__restrict_*|struct|void$)\b|\s", "", found[1])
+        if found and not re.search("[<(]", found[1])
+        else None
+    )
+
+
 def comparable(name: str) -> str:
     """One spelling for an instantiation, which Kineto, Nsight and the demangler each print differently."""
     text = re.sub(r"\((?:\w|::| )+\)(?=-?\d)|\bconst\b|(?<=\d)[ul]+\b", "", instantiation(name))

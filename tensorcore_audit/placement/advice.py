@@ -64,6 +64,12 @@ def advise(ops: list[PlacedOp], target: Target | None) -> list[Problem]:
             and (fix := _padding(placed.op))
         ):
             found.append(("slow-alignment", f"libraries take a slow tensor-core kernel at this size; {fix}"))
+        is_guess = (
+            not placed.kernels and placed.routes[-1].placement.unit == "tensor_core" and not placed.op.rows
+        )
+        if is_guess and placed.graph.format != "plan" and not placed.graph.unbound_dims:
+            text = "the rows are known only at run time, and are taken to be many; one row would be a GEMV"
+            found.append(("unknown-rows", text))
         for advice in dict.fromkeys(found):
             affected[advice].append(placed)
     problems = []

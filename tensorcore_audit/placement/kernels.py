@@ -9,7 +9,7 @@ from tensorcore_audit.model.graph import Claim, Kernel
 from tensorcore_audit.model.machine_code import MachineCode
 from tensorcore_audit.model.placed import Placement
 from tensorcore_audit.model.problems import Problem
-from tensorcore_audit.model.symbols import comparable, short_name
+from tensorcore_audit.model.symbols import comparable, parameters, short_name
 from tensorcore_audit.model.targets import Target
 from tensorcore_audit.model.units import Atom, TensorCore, UnitName, unit_name
 from tensorcore_audit.placement.names import name_facts, place_by_name
@@ -28,7 +28,8 @@ class KernelIndex:
                     self._by_name[key].append(code)
 
     def find(self, name: str) -> MachineCode | None:
-        found = self._by_name.get(name) or self._by_name.get(comparable(name))
+        named, wanted = self._by_name.get(name) or self._by_name.get(comparable(name), []), parameters(name)
+        found = [code for code in named if wanted is None or parameters(code.name) in (None, wanted)]
         if not found:
             return None
         # Triton gives many kernels one name. If they disagree, the name does not say which one ran.

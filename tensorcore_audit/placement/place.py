@@ -27,6 +27,7 @@ def _filled_in(op: Op, kernels: tuple[PlacedKernel, ...]) -> Op:
     if kind not in CONTRACTIONS and kernels:
         spoken = [each.kind for each in facts if each.kind in CONTRACTIONS and (working or _is_settled(each))]
         kind = spoken[0] if spoken else "unknown" if working else "memory"
+        traits |= {Trait.GUESSED_KIND} if spoken and not all(each.rule for each in facts) else set()
     if kind == "recurrence" and all(each.rule and each.rule.cause == "no-tile" for each in facts) and facts:
         traits |= {Trait.ELEMENTWISE}
     dtypes = {"f32" if each.dtype == "tf32" else each.dtype for each in facts if each.dtype}
@@ -40,6 +41,12 @@ def _lost_features(kernel: Kernel, setting: Setting) -> bool:
         return False
     old, new = ARCHITECTURES.get(built_for), ARCHITECTURES[target.sm]
     return old is None or old.family != new.family or bool(new.dtypes - old.dtypes)
+
+
+def _was_compiled_out(placed: PlacedKernel, setting: Setting) -> bool:
+    code = placed.kernel.code
+    is_empty = code is not None and code.is_empty and placed.placement.basis == "sass"
+    return is_empty and _lost_features(placed.kernel, setting)
 
 
 def _cuda_core_cause(op: Op, culprit: PlacedKernel, setting: Setting) -> str:
@@ -77,6 +84,8 @@ def _combined(op: Op, kernels: tuple[PlacedKernel, ...], setting: Setting) -> Pl
             return Placement("unknown", cause="no-kernel", evidence=("only helper kernels were recorded",))
         evidence = ("a contraction whose machine code holds no matrix instruction",)
         return Placement("cuda_core", "sass", cause=_cuda_core_cause(op, seen[0], setting), evidence=evidence)
+    if unit == "memory" and any(_was_compiled_out(each, setting) for each in kernels):
+        return Placement("unknown", cause="built-for-older-arch", evidence=("the kernel's body is empty",))
     bases = [each.placement.basis for each in deciding if each.placement.basis]
     # One kernel on CUDA cores proves the op is. Every other verdict is as weak as its weakest kernel.
     basis = (min if unit == "cuda_core" else max)(bases, key=STRONGEST_FIRST.index)

@@ -21,7 +21,8 @@ _DECLARE = "or declare its unit in a [[kernel]] entry"
 
 def _tf32_off(placed: PlacedOp) -> str:
     graph = placed.graph
-    library = "conv" if placed.op.kind in ("conv", "recurrence") else "matmul"
+    is_cudnn = placed.op.kind in ("conv", "recurrence") and Trait.MADE_OF_MATMULS not in placed.op.traits
+    library = "conv" if is_cudnn else "matmul"
     switch = _TF32_SWITCHES.get((graph.framework, library)) or _TF32_SWITCHES[graph.framework, ""]
     after = "" if graph.recorded else " Then audit with --tf32."
     older = "" if graph.target else " TF32 and bf16 need sm_80 or newer."
@@ -131,6 +132,7 @@ _REMEDIES: dict[str, str | Callable[[PlacedOp], str]] = {
     "opaque-call": lambda placed: (
         f"Part of the kernel is hidden: {_first_kernel_fact(placed)}. Scan the linked, optimised build, {_DECLARE}."
     ),
+    "debug-build": "A -G build hides the dataflow. Scan the optimised build; -lineinfo is harmless.",
     "uninstantiated-template": 'Nothing instantiates this template. Do so in the file, or give entry = "name<...>" in a plan.',
     "no-loadable-code": lambda placed: (
         f"The file cannot run: {_first_kernel_fact(placed)}. Rebuild it for the target."

@@ -29,7 +29,9 @@ class Setting(NamedTuple):
     tf32: bool | None  # the user's word
 
     def allows_tf32(self, kind: Kind) -> bool:
-        by_default = self.target is not None and kind in TF32_BY_DEFAULT[self.graph.framework]
+        kinds = self.graph.tf32_kinds
+        kinds = TF32_BY_DEFAULT[self.graph.framework] if kinds is None else kinds
+        by_default = self.target is not None and kind in kinds
         return by_default if self.tf32 is None else self.tf32
 
 
@@ -65,7 +67,7 @@ def _dtype_cause(dtype: str | None, kind: Kind, setting: Setting) -> str | None:
 def known_cause(
     op: Op, rows: Rows | None, setting: Setting, hint: str | None = None, *, own: bool = False
 ) -> str | None:
-    """The first reason that keeps this op off tensor cores. `own`: the user's kernel, deaf to library settings."""
+    """The first reason that keeps this op off tensor cores. `own` kernels ignore library settings."""
     target, traits = setting.target, op.traits
     if target and not target.tensor_cores:
         return "no-tensor-cores"
@@ -85,7 +87,7 @@ def known_cause(
     if traits & {Trait.CHOOSES_BACKEND, Trait.MATH_BACKEND}:  # the math backend widens to fp32
         widened = "f32" if op.dtype in (*HALF_PRECISION, None) else op.dtype
         return "attention-math" if _dtype_cause(widened, "matmul", setting) else None
-    cause = _dtype_cause(op.dtype, op.kind, setting)
+    cause = _dtype_cause(op.dtype, "matmul" if Trait.MADE_OF_MATMULS in traits else op.kind, setting)
     return None if own and cause == "tf32-off" else cause
 
 

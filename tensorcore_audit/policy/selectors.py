@@ -66,7 +66,8 @@ def _op_matches(patterns: Patterns, op: Op, *, generous: bool) -> Answer:
     if _any_case(patterns, kind, also, op.name, op.name and op.name.rpartition("::")[2]):
         return True
     names_an_op = any(each.lower() not in (*CONTRACTIONS, "memory") for each in patterns)
-    return None if kind is None or (names_an_op and Trait.BARE_KERNEL in op.traits) else False
+    is_unsure = kind is None or Trait.GUESSED_KIND in op.traits
+    return None if is_unsure or (names_an_op and Trait.BARE_KERNEL in op.traits) else False
 
 
 def kernel_matches(patterns: Iterable[str], kernel: Kernel) -> bool:

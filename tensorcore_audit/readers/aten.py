@@ -111,8 +111,17 @@ def _attention_with(trait: Trait, head_axis: int = -3) -> Callable[[Call], list[
 
 
 def _sdpa(call: Call) -> list[Work]:
-    rank = len(call.tensor("a").dims or (0,) * 4)  # the fused backends take four dimensions only
-    return _attention_with(Trait.CHOOSES_BACKEND if rank == 4 else Trait.MATH_BACKEND)(call)
+    """The fused backends take four dimensions, dense rows, and no broadcasting."""
+    operands = [call.tensor(name) for name in ("a", "b", "value")]
+    alike = (0,) if call.get("enable_gqa") is True else (0, 1)
+    fits = all(len(each.dims or (0,) * 4) == 4 and not each.is_strided for each in operands) and all(
+        len({each.dim(axis) for each in operands} - {None}) < 2 for axis in alike
+    )
+    return _attention_with(Trait.CHOOSES_BACKEND if fits else Trait.MATH_BACKEND)(call)
+
+
+def _sdpa_on_cpu(call: Call) -> list[Work]:
+    return _sdpa(Call(call, enable_gqa=True))  # the flag is dropped once the CPU's backend is chosen
 
 
 def _recurrence(call: Call) -> list[Work]:
@@ -128,7 +137,8 @@ def _recurrence(call: Call) -> list[Work]:
 def _cell(call: Call) -> list[Work]:
     weight = call.tensor("state_weight")
     elements = shapes.total(call.tensor("b").elements(), weight.elements())
-    return [shapes.recurrence(1, call.tensor("a").elements(0, -1), weight, elements)]
+    found = shapes.recurrence(1, call.tensor("a").elements(0, -1), weight, elements)
+    return [found._replace(traits=frozenset({Trait.MADE_OF_MATMULS}))]
 
 
 def _unsized(call: Call) -> list[Work]:
@@ -176,7 +186,7 @@ _ROWS: tuple[tuple[Kind, str, str, Callable[[Call], list[Work]]], ...] = (
     ("conv", "cudnn_convolution_backward_weight", "weight_size out a _ _ _ groups", _weight_gradient),
     ("attention", "scaled_dot_product_attention", "a b value mask", _sdpa),
     ("attention", f"{_SDPA}_attention_math", "a b value", _attention_with(Trait.MATH_BACKEND)),
-    ("attention", f"{_SDPA}_flash_attention_for_cpu", "a b value", _sdpa),
+    ("attention", f"{_SDPA}_flash_attention_for_cpu", "a b value", _sdpa_on_cpu),
     ("attention", f"{_SDPA}_flash_attention {_SDPA}_efficient_attention", "a b value", _FUSED),
     ("attention", f"{_SDPA}_cudnn_attention _cudnn_attention_forward", "a b value", _FUSED),
     ("attention", f"{_SDPA}_cudnn_attention_backward _cudnn_attention_backward", "_ a b value", _FUSED),
@@ -198,6 +208,7 @@ _ROWS: tuple[tuple[Kind, str, str, Callable[[Call], list[Work]]], ...] = (
     ("recurrence", "lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell", "a _ b state_weight", _cell),
 )
 _WEIGHT_FORMATS = {"_weight_int4pack_mm": "s4", "_weight_int8pack_mm": "s8"}
+_NEVER_NARROWED = ("dot", "vdot", "inner", "tensordot", "bilinear", "_addmm_activation", "_grouped_mm")
 CONTRACTION_OPS = {
     f"aten::{name}": AtenOp(kind, parameters.split(), size, _WEIGHT_FORMATS.get(name))
     for kind, names, parameters, size in _ROWS
@@ -207,6 +218,11 @@ CONTRACTION_OPS = {
 
 def find_contraction(name: str) -> AtenOp | None:
     return CONTRACTION_OPS.get(name) or CONTRACTION_OPS.get(name.removesuffix("_"))
+
+
+def is_autocast(name: str) -> bool:
+    """In-place ops keep their dtype, and a few others take the widest among their operands."""
+    return not name.endswith("_") and name.removeprefix("aten::") not in _NEVER_NARROWED
 
 
 def kind_of(name: str) -> Kind:

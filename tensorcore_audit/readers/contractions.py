@@ -14,6 +14,7 @@ class Tensor(NamedTuple):
     dims: Dims | None = None
     dtype: str | None = None
     is_weight: bool = False
+    is_strided: bool = False  # its last axis is not contiguous
 
     def dim(self, axis: int) -> Size:
         return self.dims[axis] if self.dims and -len(self.dims) <= axis < len(self.dims) else None

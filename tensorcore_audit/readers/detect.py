@@ -8,10 +8,11 @@ from dataclasses import replace
 from itertools import repeat
 from pathlib import Path
 
-from msgspec import UNSET, Raw, Struct, UnsetType, field
+from msgspec import UNSET, Raw, Struct, UnsetType, field, structs
 
-from tensorcore_audit.binaries.scan import is_device_code
+from tensorcore_audit.binaries.scan import files_in, is_device_code
 from tensorcore_audit.files.archives import GZIP_MAGIC, ZIP_MAGIC, gunzip, open_zip, read_member
+from tensorcore_audit.files.folders import all_files
 from tensorcore_audit.files.text import decode_json, decode_text, map_file, too_large
 from tensorcore_audit.model import limits
 from tensorcore_audit.model.graph import Graph
@@ -29,6 +30,8 @@ _EXPORT_COMMANDS = {
 }
 _REPORT_MAGICS = {b"NVIDIA Tegra Profiler Report": ".nsys-rep", b"NVR\0": ".ncu-rep", b"ftrt": ".engine"}
 _GRAPH_SUFFIXES = (".json", ".gz", ".onnx", ".pt2", ".sqlite", ".csv", ".nsys-rep", ".ncu-rep")
+_GRAPH_MARKS = re.compile(rb'"(?:traceEvents|Layers|ph|site)"\s*:|Kernel Name|Total Time')
+_PLAN_OP = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*(?:\[\[\s*op\s*\]\]|op\s*=\s*\[)", re.MULTILINE)
 _FORMATS = (
     "an ONNX model, a torch.export .pt2, a PyTorch profiler trace, an Nsight export, TensorRT layer "
     "information, a plan, a binary or CUDA source"
@@ -76,7 +79,7 @@ def _read_plan(data: memoryview, path: Path, options: ReadOptions) -> Graph:
 def _read_text(data: memoryview, head: bytes, path: Path, options: ReadOptions) -> Graph:
     from tensorcore_audit.readers import csv_table, ncu, nsys_summary
 
-    if path.suffix.lower() == ".toml" or re.search(rb"^\s*\[\[\s*op\s*\]\]", head, re.MULTILINE):
+    if path.suffix.lower() == ".toml" or _PLAN_OP.search(head):
         return _read_plan(data, path, options)
     if head.startswith((b"\xff\xfe", b"\xfe\xff")) or b"\0" not in head:
         text = decode_text(data, path)
@@ -148,31 +151,33 @@ def read_input(path: Path, options: ReadOptions) -> list[Graph]:
     graphs = _read(path, options)
     if not all(graph.ops for graph in graphs):
         raise refusal("no-ops", "holds no ops, so there is nothing to audit", path)
+    for op in (op for graph in graphs for op in graph.ops if op.kind != "memory"):
+        if (
+            any((size or 0) > limits.SIZE for size in structs.astuple(op.shape))
+            or (op.flops or 0) > limits.SIZE**5
+        ):
+            raise refusal("limit-exceeded", f"{op.site} has a size over the limit of {limits.SIZE:,}", path)
     return graphs
 
 
+def _is_graph(file: Path, *, among_code: bool) -> bool:
+    suffix = file.suffix.lower()
+    if suffix == ".toml":
+        return bool(_PLAN_OP.search(map_file(file)))
+    if suffix not in _GRAPH_SUFFIXES or file.name.endswith(".profile.json") or file.name.startswith("."):
+        return False
+    # Kernel caches and packages are full of JSON and CSV of their own, so there the content must tell.
+    if among_code and suffix == ".gz":
+        return file.name.lower().endswith(".json.gz")
+    return not among_code or suffix not in (".json", ".csv") or bool(_GRAPH_MARKS.search(map_file(file)))
+
+
 def expand(path: Path) -> list[Path]:
-    """A folder stands for its traces and models, and for the device code below it."""
+    """A folder stands for the traces, models and plans below it, and for its device code."""
     if not path.is_dir():
         return [path]
-    from tensorcore_audit.binaries.scan import files_in
-
-    def is_graph(file: Path) -> bool:
-        if file.suffix.lower() == ".toml":
-            return b"[[op]]" in bytes(map_file(file))
-        is_profile = file.name.endswith(".profile.json")
-        return file.suffix.lower() in _GRAPH_SUFFIXES and not is_profile and not file.name.startswith(".")
-
-    files = sorted(file for file in path.rglob("*") if file.is_file())
     has_code = any(files_in(path))
-    # Kernel caches and packages are full of JSON of their own, so there only the top level counts.
-    graphs = [file for file in files if (not has_code or file.parent == path) and is_graph(file)]
-    if has_code:
-        graphs = [
-            file
-            for file in graphs
-            if file.suffix != ".json" or b'"traceEvents"' in bytes(map_file(file)[:_HEAD])
-        ]
+    graphs = [file for file in all_files(path) if _is_graph(file, among_code=has_code)]
     if not graphs and not has_code:
         raise refusal("no-ops", "the folder holds no trace, model, plan or device code", path)
     return [*graphs, path] if has_code else graphs

@@ -34,7 +34,7 @@ _CONTAINERS = frozenset(
 )
 # Arguments left at their default are omitted, so these are found by name, not by position.
 _OPTIONAL = {"attn_mask": "mask"} | {
-    key: key for key in ("stride", "padding", "dilation", "groups", "batch_first")
+    key: key for key in ("stride", "padding", "dilation", "groups", "batch_first", "enable_gqa")
 }
 _SYMBOL = re.compile(r"Symbol\('(\w+)'")
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
@@ -94,7 +94,12 @@ class _Walker:
     def value(self, argument: saved.Argument, graph: saved.Graph, scope: _Scope) -> Any:
         metas = ((name, graph.tensor_values.get(name)) for name in argument.tensor_names)
         tensors = [
-            Tensor(tuple(map(self.size, meta.sizes)), _DTYPES.get(meta.dtype), name in scope.weights)
+            Tensor(
+                tuple(map(self.size, meta.sizes)),
+                _DTYPES.get(meta.dtype),
+                name in scope.weights,
+                meta.is_strided,
+            )
             if meta
             else Tensor()
             for name, meta in metas
@@ -173,9 +178,8 @@ class _Walker:
             | {_OPTIONAL[key]: value for key, value in values if key in _OPTIONAL}
         )
         dtype = aten.operand_dtype(call)
-        if (
-            scope.autocast and dtype in ("f32", "f16", "bf16") and not name.endswith("_")
-        ):  # in-place ops are not cast
+        is_cast = aten.is_autocast(name) and not node.target.endswith(".out")
+        if scope.autocast and is_cast and dtype in ("f32", "f16", "bf16"):
             dtype = scope.autocast
         location = _location(node.metadata.stack_trace)
         steps = known.size(call)

@@ -18,6 +18,11 @@ class Size(Struct):
 class TensorMeta(Struct):
     dtype: int
     sizes: list[Size]
+    strides: list[Size] = []
+
+    @property
+    def is_strided(self) -> bool:
+        return bool(self.sizes and self.strides) and 1 not in (self.strides[-1].as_int, self.sizes[-1].as_int)
 
 
 class Named(Struct):

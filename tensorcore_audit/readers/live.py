@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import structs
 
-from tensorcore_audit.model.graph import Graph
+from tensorcore_audit.model.graph import Graph, Kind, Trait
 from tensorcore_audit.model.problems import AuditError, refusal
 from tensorcore_audit.readers.detect import read_input
 from tensorcore_audit.readers.options import ReadOptions
@@ -34,6 +34,32 @@ def _save(source: Any, folder: Path, example_inputs: Any, example_kwargs: Mappin
     raise refusal("bad-input", message)
 
 
+def _allows_tf32(backend: Any, part: str | None = None) -> bool:
+    """PyTorch 2.9 replaced the flag, and raises if the old one is read after the new one was set."""
+    precision = getattr(getattr(backend, part, None) if part else backend, "fp32_precision", None)
+    return bool(backend.allow_tf32 if precision is None else precision == "tf32")
+
+
+def _as_configured(graph: Graph) -> Graph:
+    """A model would run under this process's settings, which its export does not record."""
+    backends = sys.modules["torch"].backends
+    switches: dict[Kind, bool] = {
+        "matmul": _allows_tf32(backends.cuda.matmul),
+        "conv": _allows_tf32(backends.cudnn, "conv"),
+        "recurrence": _allows_tf32(backends.cudnn, "rnn"),
+    }
+    cuda, ops = backends.cuda, graph.ops
+    if not (cuda.flash_sdp_enabled() or cuda.mem_efficient_sdp_enabled() or cuda.cudnn_sdp_enabled()):
+        swap = {Trait.CHOOSES_BACKEND, Trait.MATH_BACKEND}
+        ops = tuple(
+            structs.replace(op, traits=op.traits ^ swap) if Trait.CHOOSES_BACKEND in op.traits else op
+            for op in ops
+        )
+    return structs.replace(
+        graph, ops=ops, tf32_kinds=tuple(kind for kind, is_on in switches.items() if is_on)
+    )
+
+
 def read_object(
     source: Any, options: ReadOptions, example_inputs: Any, example_kwargs: Mapping[str, Any] | None
 ) -> list[Graph]:
@@ -47,7 +73,9 @@ def read_object(
             raise refusal("bad-input", f"PyTorch could not export it: {error}", label) from error
     return [
         structs.replace(
-            graph, input=label, problems=tuple(structs.replace(each, file=label) for each in graph.problems)
+            graph if graph.recorded else _as_configured(graph),
+            input=label,
+            problems=tuple(structs.replace(each, file=label) for each in graph.problems),
         )
         for graph in graphs
     ]

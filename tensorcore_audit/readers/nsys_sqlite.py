@@ -66,6 +66,8 @@ def read_export(path: Path) -> Graph:
     try:
         # `immutable` also keeps SQLite from creating lock files beside the input.
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro&immutable=1", uri=True)) as database:
+            if path.stat().st_size % database.execute("PRAGMA page_size").fetchone()[0]:
+                raise ValueError("it ends inside a page")  # which SQLite would pad with zeros
             tables = {
                 name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
             }

@@ -54,9 +54,9 @@ def _op(document: Document, at: KeyPath, entry: PlanOp, framework: str, warnings
         message = f"{entry.site} gives no rows, so it is taken to have many; one row would be a GEMV"
         warnings.append(Problem("warning", "unbound-dimension", message, file, line))
     facts = {
-        Trait.ELEMENTWISE: kind == "recurrence"
-        and name not in ("lstm", "gru", "rnn")
-        and not (entry.n and entry.k),
+        Trait.ELEMENTWISE: name.replace("_", "") in ("selectivescan", "depthwiseconv")
+        or (name in ("recurrence", "scan") and not (entry.n and entry.k)),
+        Trait.MADE_OF_MATMULS: name.endswith("_cell"),
         Trait.CHOOSES_BACKEND: kind == "attention" and entry.kernels is None and framework == "pytorch",
     }
     shape = Shape(rows and rows.last, entry.n, entry.k, entry.batch if kind != "memory" else None)

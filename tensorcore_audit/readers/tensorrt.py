@@ -17,8 +17,9 @@ _KINDS: tuple[tuple[str, Kind], ...] = (
     (r"gemm|matrixmultiply|fullyconnected", "matmul"),
     (r"rnn", "recurrence"),
     (
-        r"reformat|noop|pool|pointwise|elementwise|activation|scale|shuffle|softmax|reduce|resize|slice|concat"
-        r"|constant|gather|scatter|padding|unary|topk|lrn|identity|cast|quantize|shape|normalization|^(signal|wait|copy)$",
+        r"^(?:cask|cuda|cudnn|tiled|fused)?(?:reformat|noop|pool(?:ing)?|pointwise|elementwise|activation|scale|shuffle"
+        r"|softmax|reduce|resize|slice|concat(?:enation)?|constant|gather|scatter|padding|unary|topk|lrn|identity"
+        r"|cast|(?:de)?quantize|shape_?(?:call|hosttodevice)?|normalization|signal|wait|copy)(?:v\d)?$",
         "memory",
     ),
 )

@@ -141,6 +141,7 @@ def _calls(
     if recorded == {None}:  # in range mode no kernel is linked to its launch
         return
     replayed = {origin.scope for key, origin in origins.items() if origin.is_graph and key in recorded}
+    kept = {(origin.scope, origin.name) for key, origin in origins.items() if key in recorded}
     for origin in (origin for key, origin in origins.items() if key not in recorded):
         if origin.is_graph and origin.scope not in replayed:
             yield Op(_site(origin.scope, "cudaGraphLaunch"), origin.name, "unknown"), origin.time, []
@@ -148,6 +149,12 @@ def _calls(
             owned[origin.op] = (origin, [])
             if (op := _described(origin, origin.op, positional)) not in seen:
                 yield op, origin.time, []
+        elif (
+            origin.op
+            and aten.kind_of(origin.op.name) == "unknown"
+            and (origin.scope, origin.name) not in kept
+        ):
+            yield Op(_site(origin.scope, origin.name), origin.name, "unknown"), origin.time, []
 
 
 def fold_kernels(runs: Iterable[KernelRun]) -> tuple[Kernel, ...]:
