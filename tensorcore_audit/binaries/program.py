@@ -126,10 +126,11 @@ class Program:
         registers = self._bytes.reshape(-1).take(at * 16 + byte).astype(np.int32)
         registers[places < UNIFORM] = _ZERO_REGISTER
         registers[places == UNIFORM] |= _FIRST_UNIFORM
-        if operand == 0:  # a guarded move of a literal keeps the old value where the guard is false
+        if operand == 0:  # a guarded move of zero keeps the old value where the guard is false
             keeps = where(
                 (registers == _ZERO_REGISTER) & self._guarded.take(at) & (self.role.take(at) <= Role.DOT)
             )
+            keeps = keeps[(self._words[at[keeps], 1] == 0) | (self.keys.take(at[keeps]) >> 9 & 7 == 1)]
             for other in (1, 2):
                 keeps = keeps[self.registers(at[keeps], other) == _ZERO_REGISTER]
             registers[keeps] = self._bytes[at[keeps], 2]
