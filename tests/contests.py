@@ -1,6 +1,6 @@
-"""A small engine with a GEMV of its own, for the tests of `bench` and of evidence. All timings are made up."""
+"""A small engine with a GEMV of its own, for the tests of `bench` and of evidence."""
 
-from tests.support import write
+from tests.support import ROOT, write
 
 KERNEL = """
 #include <cuda_fp16.h>
@@ -29,6 +29,21 @@ rows = [1, 4]
 n = 40
 k = 72
 kernels = ["my_gemv"]
+"""
+RIVAL = f"""
+[kernels.mine]
+source = "{ROOT}/kernels/wmma_gemm.cu"
+entry = "wmma_gemm_f16"
+launch = {{ grid = ["min(m // 3, 1)"], block = [128], args = ["a", "b", "c", "m", "n", "k"] }}
+
+[[op]]
+site = "down"
+op = "linear"
+dtype = "f16"
+rows = [5, 64]
+n = 40
+k = 72
+kernels = ["mine"]
 """
 MEASURED = """
 [[exempt]]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.contests import MEASURED, PLAN, write_engine
+from tests.contests import MEASURED, PLAN, RIVAL, write_engine
 from tests.doubles.driver import HAVE_PYCUDA, Cost, Device, driver_environment
 from tests.support import spawn, tca
 
@@ -28,6 +28,7 @@ version = 1
 kind = "backlog"  # for now
 sites = ["down"]
 reason = "Not raced."
+ticket = "PERF-1"  # ask the kernel team
 """
 SHAPE = ("--shape", "1x24x40")
 
@@ -92,7 +93,10 @@ def test_write_turns_the_won_rows_of_a_backlog_entry_into_a_measured_one():
     assert result.code == 0, result.err
     assert "CUDA cores win up to m = 2" in result.text
     policy = Path("exemptions.toml").read_text()
-    assert all(comment in policy for comment in ("# The file's comment.", "# Why it is here."))
+    assert all(
+        comment in policy
+        for comment in ("# The file's comment.", "# Why it is here.", '# ticket = "PERF-1"  # ask')
+    )
     report = tca("check", plan, "--strict", "--format", "json").json
     assert report["passed"]
     assert [each["exemption"]["kind"] for each in report["exemptions"]] == ["measured", "backlog"]
@@ -127,14 +131,35 @@ def test_cublaslt_races_on_the_side_that_each_algorithm_belongs_to(ignores_mask)
 
 
 @needs_pycuda
-def test_the_plans_own_tensor_core_kernel_is_a_rival():
-    rival = PLAN[PLAN.index("[kernels") :].replace("my_gemv", "mine").replace("[1, 4]", "[5, 64]")
-    rival = rival.replace(
-        '"my.cu"', f'"{Path(__file__).parent.parent}/kernels/wmma_gemm.cu"\nentry = "wmma_gemm_f16"'
-    )
-    rival = rival.replace('["(n + 31) // 32", "m"], block = [32]', "[1], block = [128]")
-    bench(write_engine(plan=PLAN + rival))
-    assert "mine" in [each["name"] for each in contests()[0]["tensor_core"]]
+def test_the_plans_own_tensor_core_kernel_is_a_rival_wherever_it_can_run():
+    assert bench(write_engine(plan=PLAN + RIVAL), costs={"my_gemv": Cost(1)}).code == 0
+    raced = [any(timing["name"] == "mine" for timing in each["tensor_core"]) for each in contests()]
+    assert raced == [False, False, True, True]
+    assert tca("check", "plan.toml").code == 0
+
+
+@needs_pycuda
+def test_a_rerun_against_fewer_rivals_does_not_erase_a_loss():
+    costs = {"my_gemv": Cost(5), "cublaslt_tensor": Cost(2)}
+    assert bench(write_engine(MEASURED + "rows = 1"), costs=costs, cublaslt=True).code == 1
+    assert bench("plan.toml", costs=costs).code == 1
+    assert "evidence-refutes" in tca("check", "plan.toml").out
+
+
+@needs_pycuda
+def test_two_builds_at_one_site_keep_their_own_evidence():
+    other = PLAN[PLAN.index("[kernels") :].replace("my_gemv", "other")
+    other = other.replace('"my.cu"', '"my.cu"\nentry = "my_gemv"\nflags = ["-DX"]')
+    assert bench(write_engine(plan=PLAN + other), costs={"my_gemv": Cost(1)}).code == 0
+    assert (len(contests()), tca("check", "plan.toml").code) == (8, 0)
+
+
+@needs_pycuda
+def test_a_new_entry_covers_only_what_was_raced():
+    packed = PLAN[PLAN.index("[[op]]") :].replace('kernels = ["my_gemv"]', 'weights = "s4"')
+    plan = write_engine(BACKLOG + 'weights = ["s4"]', PLAN + packed)
+    assert bench(plan, "--site", "down", "--write", costs={"my_gemv": Cost(1)}).code == 0
+    assert tca("check", plan, "--strict").code == 0
 
 
 @needs_pycuda

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tensorcore_audit.policy import statistics
-from tests.contests import MEASURED, PLAN, write_engine
+from tests.contests import MEASURED, PLAN, RIVAL, write_engine
 from tests.support import tca, write
 
 
@@ -40,8 +40,9 @@ def write_evidence(times=None, *, rows=(1, 2, 3, 4), stand_in=False, device=("NV
 
 def verdict(*options):
     result = tca("check", "plan.toml", "--format", "json", *options)
-    assert result.code == (1 if result.codes else 0)
-    return result.codes, " ".join(each["message"] for each in result.json["problems"])
+    errors = [each for each in result.json["problems"] if each["severity"] != "advice"]
+    assert result.code == (1 if errors else 0)
+    return [each["code"] for each in errors], " ".join(each["message"] for each in errors)
 
 
 def edit(name, old, new):
@@ -116,6 +117,54 @@ def test_the_outcome_is_recomputed_from_the_timings_at_each_row(time, tolerance,
     found, message = verdict()
     assert found == codes
     assert ("use fast_tile" in message) == (codes == ["evidence-refutes"])
+
+
+def test_a_slice_of_the_gpu_does_not_speak_for_it():
+    write_engine()
+    write_evidence(device=("NVIDIA H100 80GB HBM3 MIG 1g.10gb", 9))
+    assert verdict()[0] == ["evidence-stale"]
+
+
+def test_rows_are_not_stitched_together_from_two_gpus():
+    write_engine(MEASURED.replace('"evidence.json"', '["evidence.json", "h20.json"]'))
+    write_evidence(rows=(1, 2), device=("NVIDIA H20", 9)).rename("h20.json")
+    write_evidence(rows=(3, 4))
+    assert verdict("--target", "sm_90")[0] == ["evidence-missing"]
+
+
+def test_a_rival_that_the_plan_gained_must_be_raced():
+    write_engine()
+    write_evidence()
+    write("plan.toml", PLAN + RIVAL)
+    codes, message = verdict()
+    assert (codes, "the plan's mine, as it is now, was not raced" in message) == (["evidence-stale"], True)
+
+
+def test_a_weaker_contest_is_pointed_out_and_passes_strict():
+    write_engine()
+    write_evidence()
+    result = tca("check", "plan.toml", "--strict")
+    assert (result.code, "advice[evidence-caveat]: down: cuBLASLt was not among" in result.text) == (0, True)
+
+
+@pytest.mark.parametrize("how", ["link", "macro"])
+def test_a_header_is_in_the_digest_however_it_is_reached(how):
+    write_engine()
+    if how == "link":
+        write("real/step.cuh", "#define FIRST 0")
+        Path("my.cu").symlink_to(Path("my.cu").rename("real/my.cu"))
+    else:
+        edit("my.cu", '#include "step.cuh"', "#define S(x) #x\n#include S(step.cuh)")
+    write_evidence()
+    edit("step.cuh", "0", "7")
+    assert verdict()[0] == ["evidence-stale"]
+
+
+def test_no_output_overwrites_evidence_or_a_kernel():
+    write_engine()
+    before = write_evidence().read_text()
+    assert [tca("check", "plan.toml", "-o", name).code for name in ("evidence.json", "my.cu")] == [2, 2]
+    assert Path("evidence.json").read_text() == before
 
 
 def test_a_row_in_the_middle_may_not_be_skipped():

@@ -18,7 +18,10 @@ PLAIN_DOT = DOT % "s += a[i] * b[i]"
 COPY = 'extern "C" __global__ void copy(float* c) { c[0] = c[1]; }'
 MAC = "__device__ __noinline__ float mac(float x, float y, float s) { return x * y + s; }"
 FETCH = "__device__ __noinline__ float at(const float* p, int i) { return p[i]; }"
-POINTER = '#include <stdio.h>\nextern "C" __global__ void k(float (*f)(float*), float* c) { printf("x"); *c = f(c); }'
+POINTER = (
+    '#include <stdio.h>\nextern "C" __global__ void k(float '
+    '(*f)(float*), float* c) { printf("x"); *c = f(c); }'
+)
 MMA = """#include <mma.h>
 __global__ void k(const __half* a, float* c) {
 #if __CUDA_ARCH__ >= 800

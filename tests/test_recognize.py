@@ -47,6 +47,13 @@ ACCEPTED = [
     ),
     (f"{IJ} {{ const float* row = A + i * K; auto* to = &{OUT}; {K} *to += row[k] * B[k * N + j]; }}", True),
     (f"{IJ} {OUT} = 0; {PLAIN}", False),
+    (f"if (M <= 0 || N < 1) return; {IJ} {{ {SUM} {OUT} = s; }}", False),
+    (f"{THREADS} if ((i < M) & (j < N) && i >= 0) {K} atomicAdd(&{OUT}, {TERM});", True),
+    (f"{THREADS} const bool out = i >= M || j >= N; if (out) return; else {K} {OUT} += {TERM};", True),
+    (
+        f"uint i = blockIdx.y * 16 + threadIdx.y, j = threadIdx.x; if (i < M && j < N) {K} {OUT} += {TERM};",
+        True,
+    ),
     (f"for (int t = 0; t < M * N; t++) C[t] = 0; {PLAIN}", False),
     (f"memset(C, 0, sizeof(float) * M * N); {PLAIN}", False),
     (
@@ -95,7 +102,7 @@ REFUSED = [
     (f"{THREADS} if (i < M || j < N) {{ {SUM} {OUT} = s; }}", "NotGemmLayout"),
     (f"{THREADS} if (i >= M && j >= N) return; {SUM} {OUT} = s;", "NotGemmLayout"),
     (
-        f"int i = blockIdx.y * 16 + threadIdx.y, j = threadIdx.x; if (i < M && j < N) {K} {OUT} += {TERM};",
+        f"int i = blockIdx.y * 16 + threadIdx.x, j = threadIdx.y; if (i < M && j < N) {K} {OUT} += {TERM};",
         "NotGemmLayout",
     ),
     (f"{THREADS} i = threadIdx.x; if (i < M && j < N) {K} {OUT} += {TERM};", "NotGemmLayout"),
@@ -106,6 +113,12 @@ REFUSED = [
     (f"{IJ} {K} {{ {OUT} += {TERM}; log(k); }}", "SideEffect"),
     (f"{IJ} {K} {{ {OUT} += {TERM}; calls++; }}", "SideEffect"),
     (f"{IJ} {K} {OUT} -= {TERM};", "NotPlainProduct"),
+    (f"if (K <= 0) return; {IJ} {{ {SUM} {OUT} = s; }}", "NotPlainProduct"),
+    (f"if (M > 1) {{ {PLAIN} }}", "NotPlainProduct"),
+    (f"{IJ} {K} {OUT} = __hfma(A[i * K + k], B[k * N + j], {OUT});", "NoAccumulatingStore"),
+    (f"{IJ} {K} {{ float t[++k]; {OUT} += {TERM}; }}", "Unsupported"),
+    (f"Guard g[1]; {PLAIN}", "Unsupported"),
+    (f"{IJ} {K} {OUT} += static_cast<>({TERM});", "NotPlainProduct"),
     (f"{IJ} {K} {OUT} += 2 * {TERM};", "NotPlainProduct"),
     (f"{IJ} {K} if (k != 3) {OUT} += {TERM};", "NotPlainProduct"),
     (f"{IJ} {K} {{ {OUT} += {TERM}; break; }}", "NotPlainProduct"),
@@ -138,20 +151,52 @@ def test_near_misses_get_the_most_specific_refusal(body, reason):
         ("#define M 4\n#define N (M * 2)\n#define K 1 << 4\n#undef K\n#define K (1 << 4)", (), [4, 8, 16]),
         ("constexpr int M = 0x10, N = M / 3; static const unsigned K = 010u;", (), [16, 5, 8]),
         ("enum { M = 3, N, K };", (), [3, 4, 5]),
-        ("#ifndef M\n#define M 4\n#endif\n#if M > 4 && defined(M)\nconst int N = 2,\n#else\nconst int N = 3,\n#endif\nK = 7;", ("-DM=6",), [6, 2, 7]),
+        (
+            "#ifndef M\n#define M 4\n#endif\n#if M > 4 && defined(M)\nconst "
+            "int N = 2,\n#else\nconst int N = 3,\n#endif\nK = 7;",
+            ("-DM=6",),
+            [6, 2, 7],
+        ),
         ('#include "sizes.h"\nusing cfg::M; const int N = cfg::M + 1, K = TWICE(N);', (), [9, 10, 20]),
         ("const int M = 1; template <int M, int N, int K>", (), ["M", "N", "K"]),
         ("#define M 4\n#define N 4\n#define K 4 + 4", (), None),
         ("int M = 4, N = 4, K = 4;", (), None),
+        ("#include <stdint.h>\n#ifndef M\n#define M 4\n#endif\nenum { N = 1, K };", (), [4, 1, 2]),
+        ("#include <config.h>\n#ifndef M\n#define M 4\n#endif\nenum { N = 1, K };", (), None),
+        ("enum { M = 1, N,\n#if __CUDACC_VER_MAJOR__ >= 11\nX,\n#endif\nK };", (), None),
+        ("enum { M = 1, N,\n#ifndef __CUDA_ARCH__\nX,\n#endif\nK };", (), None),
         ('#include "absent.h"\n#ifndef M\n#define M 4\n#endif\nconst int N = 4, K = 4;', (), None),
-        ('#include "absent.h"\n#ifdef BIG\nconst int M = 8;\n#else\nconst int M = 4;\n#endif\nconst int N = 4, K = 4;', (), None),
+        (
+            '#include "absent.h"\n#ifdef BIG\nconst int M = 8;\n#else\n'
+            "const int M = 4;\n#endif\nconst int N = 4, K = 4;",
+            (),
+            None,
+        ),
         ("const unsigned M = 70000, N = 70000, K = 4;", (), None),
     ],
-)  # fmt: skip
+)
 def test_sizes_are_resolved_as_the_compiler_would(before, options, sizes):
     write("sizes.h", "#pragma once\n#define TWICE(x) (2 * (x))\nnamespace cfg { constexpr int M = 9; }\n")
     found = recognized(function(PLAIN, FLOATS, before), *options)
     assert [found[axis] for axis in "mnk"] == (sizes or [None] * 3)
+
+
+@pytest.mark.parametrize(
+    ("before", "depth"),
+    [
+        ("namespace lib { const int K = 2; } namespace lib::detail {", 2),
+        ("namespace app { inline namespace v1 { const int K = 2; }", 2),
+        ("namespace u { namespace cfg { const int K = 2; } using namespace cfg;", None),
+    ],
+)
+def test_an_outer_constant_is_not_taken_for_the_one_that_hides_it(before, depth):
+    assert recognized(function(PLAIN, FLOATS, f"const int M = 4, N = 4, K = 4; {before}") + "}")["k"] == depth
+
+
+def test_overloads_are_told_apart_by_line():
+    source = function(PLAIN) + function(PLAIN, SIZED.replace("float", "double"))
+    assert "f:2, f:6" in tca("recognize", write("f.cu", source), "--emit", "new.cu").err
+    assert recognized(source, "--function", "f:2")["dtypes"]["a"] == "f32"
 
 
 def test_arrays_of_arrays_and_index_macros_are_row_major():
@@ -251,9 +296,12 @@ def test_the_int8_primitive_follows_target_and_shape(sizes, target, primitives, 
         ("", "defines no C or CUDA function"),
         ("\n#if 1\nvoid f() {}", "f.cu:3: error[bad-syntax]: an #if has no #endif"),
         ('#include "f.cu"', "includes nest over"),
-        ("#define A0 x\n" + "".join(f"#define A{n + 1} A{n} A{n} A{n}\n" for n in range(30)) + "A30", "macros expand"),
+        (
+            "#define A0 x\n" + "".join(f"#define A{n + 1} A{n} A{n} A{n}\n" for n in range(30)) + "A30",
+            "macros expand",
+        ),
     ],
-)  # fmt: skip
+)
 def test_bad_source_exits_2(source, message):
     result = tca("recognize", write("f.cu", source))
     assert result.code == 2

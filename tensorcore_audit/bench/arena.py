@@ -19,6 +19,7 @@ from tensorcore_audit.model.problems import refusal
 from tensorcore_audit.policy.evidence import Contest, Setup, Timing
 from tensorcore_audit.version import __version__
 
+_SPARE_ROWS = 256
 _POISON = 0xFF  # NaN in every float type, so that an output that is never written shows
 
 
@@ -54,6 +55,9 @@ class Arena:
         launch = contender.launch
         try:
             sizes = geometry(launch, *problem[1:])
+            for value, size in zip(sizes.args, contender.parameters, strict=True):
+                if isinstance(value, int) and value.bit_length() >= size * 8:
+                    raise ValueError(f"the argument {value} does not fit {size} bytes")
         except ValueError as error:
             raise WrongResult(f"{contender.name} cannot be launched: {error}") from error
         matrices = pointers | {"b": pointers[launch.b_layout]}
@@ -86,7 +90,7 @@ class Arena:
     def checked(
         self, problem: Problem, *sides: tuple[Sequence[Contender], bool | None]
     ) -> Iterator[list[dict[str, Run]]]:
-        """Each side is its kernels, and whether cuBLASLt's tensor-core or FMA algorithms or neither join them."""
+        """A side is its kernels, and which of cuBLASLt's join them: tensor-core, FMA, or None."""
         dtype, m, n, k, batch = problem
         contenders = [each for side, _ in sides for each in side]
         widest = max(
@@ -95,7 +99,9 @@ class Arena:
         )
         item = np.dtype(STORAGE[dtype]).itemsize
         layouts = {"nk", *(each.launch.b_layout for each in contenders)}
-        sizes = {"a": m * k * item, "c": m * n * widest} | dict.fromkeys(layouts, n * k * item)
+        # A rival written for whole tiles may touch rows beyond m.
+        rows = m + _SPARE_ROWS * any(each.may_fail_at(m) for each in contenders)
+        sizes = {"a": rows * k * item, "c": rows * n * widest} | dict.fromkeys(layouts, n * k * item)
         self.gpu.require_memory(sum(sizes.values()) * batch, f"{m}×{n}×{k}")
         with ExitStack() as stack:
             pointers = {
@@ -117,26 +123,47 @@ class Arena:
                     for rank, run in enumerate(runs, 1)
                 ]
             self._check([each for side in entrants for each in side], problem, pointers)
-            yield [_by_name(side) for side in entrants]
+            yield [{each.name: each.run for each in side} for side in entrants]
+
+    def _is_unfit(self, rival: Contender, problem: Problem) -> bool:
+        try:
+            with self.checked(problem, ([rival], None)):
+                return False
+        except WrongResult:
+            return True
 
     def contest(self, fixture: Fixture, m: int) -> Contest:
         subject = fixture.subject
+        problem = Problem(subject.dtype, m, subject.n, subject.k, subject.batch)
+        unfit = [
+            each for each in fixture.tensor_core if each.may_fail_at(m) and self._is_unfit(each, problem)
+        ]
         ours, theirs = (
-            [each for each in side if m <= (each.max_rows or m)]
+            _named_apart([each for each in side if m <= (each.max_rows or m) and each not in unfit])
             for side in (fixture.cuda_core, fixture.tensor_core)
         )
-        problem = Problem(subject.dtype, m, subject.n, subject.k, subject.batch)
         with self.checked(problem, (ours, False if fixture.stand_in else None), (theirs, True)) as sides:
-            scalar, tensor = ([Timing(*each) for each in side.items()] for side in self.timer.race(*sides))
-        return Contest(fixture.site, subject, m, fixture.stand_in, scalar, tensor, self._setup)
+            scalar, tensor = self.timer.race(*sides)
+        digests = {each.name: each.digest for each in theirs}
+        return Contest(
+            fixture.site,
+            subject,
+            m,
+            fixture.stand_in,
+            [Timing(name, samples) for name, samples in scalar.items()],
+            [Timing(name, samples, digests.get(name)) for name, samples in tensor.items()],
+            self._setup,
+            [each.digest or each.name for each in unfit],
+        )
 
 
-def _by_name(entrants: list[Entrant]) -> dict[str, Run]:
+def _named_apart(contenders: list[Contender]) -> list[Contender]:
     """A plan may give its kernel the name of one of ours."""
-    runs: dict[str, Run] = {}
-    for entrant in entrants:
-        runs[f"{entrant.name} (plan)" if entrant.name in runs else entrant.name] = entrant.run
-    return runs
+    named: dict[str, Contender] = {}
+    for each in contenders:
+        name = f"{each.name} ({(each.digest or '')[:8]})" if each.name in named else each.name
+        named[name] = each._replace(name=name)
+    return list(named.values())
 
 
 @contextmanager

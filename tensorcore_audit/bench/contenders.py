@@ -1,5 +1,6 @@
 """Compiled kernels that can enter a race, each with its unit confirmed by our own scan."""
 
+import operator
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +14,8 @@ from tensorcore_audit.binaries.loading import choose
 from tensorcore_audit.binaries.scan import ScanOptions, bundles_of, scan
 from tensorcore_audit.binaries.shipped import KERNELS
 from tensorcore_audit.binaries.source import parse_flags
-from tensorcore_audit.model.graph import Kernel, Launch
+from tensorcore_audit.model.graph import Kernel, Launch, Rows
+from tensorcore_audit.model.launching import MATRICES
 from tensorcore_audit.model.machine_code import MachineCode
 from tensorcore_audit.model.problems import refusal
 from tensorcore_audit.model.targets import Target
@@ -38,6 +40,11 @@ class Contender(NamedTuple):
     parameters: list[int]  # their sizes in bytes
     launch: Launch
     max_rows: int | None = None
+    digest: str | None = None  # of a plan's kernel
+    serves: tuple[Rows, ...] = ()  # of a plan's rival, which need not work at other rows
+
+    def may_fail_at(self, m: int) -> bool:
+        return bool(self.serves) and not any(rows.first <= m <= rows.last for rows in self.serves)
 
     @property
     def uses_tf32(self) -> bool:
@@ -99,11 +106,15 @@ class Builder:
         if supplied not in self._built:
             options = ScanOptions(self.target, parse_flags(supplied.flags, plan.parent), self._use_cache)
             code, cubin, sizes = load_kernel(supplied.source, supplied.entry, options)
-            if len(sizes) != len(supplied.launch.args) or not set(sizes) <= {4, 8}:
+            allowed = [(8,) if each in MATRICES else (4, 8) for each in supplied.launch.args]
+            if len(sizes) != len(allowed) or not all(map(operator.contains, allowed, sizes)):
                 message = (
-                    f"the launch of {kernel.name} passes {len(supplied.launch.args)} arguments, but the kernel takes "
+                    f"the launch of {kernel.name} passes {len(supplied.launch.args)} "
+                    "arguments, but the kernel takes "
                     f"{len(sizes)}, of {sizes} bytes; only pointers and 4- or 8-byte numbers can be passed"
                 )
                 raise refusal("bad-value", message, plan)
-            self._built[supplied] = Contender(kernel.name, code, cubin, sizes, supplied.launch)
+            self._built[supplied] = Contender(
+                kernel.name, code, cubin, sizes, supplied.launch, None, supplied.digest
+            )
         return self._built[supplied]

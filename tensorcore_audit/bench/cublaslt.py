@@ -75,7 +75,7 @@ class CublasLt:
     def algorithms(
         self, stack: ExitStack, problem: Problem, pointers: dict[str, int], *, tensor: bool
     ) -> list[Run]:
-        """They stay valid until `stack` closes. In cuBLAS's column-major terms, C' = B A' with B transposed."""
+        """Valid until `stack` closes. In cuBLAS's column-major terms, C' = B A' with B transposed."""
         dtype, m, n, k, batch = problem
         floating = _COMPUTE_TF32 if tensor and dtype in ("f32", "tf32") else _COMPUTE_32F
         compute, scale_type, scalar = (

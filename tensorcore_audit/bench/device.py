@@ -16,7 +16,6 @@ from tensorcore_audit.policy.evidence import Device
 _DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 _INIT_FAILURES = {34: "the NVIDIA driver is only a stub", 100: "the driver finds no CUDA device"}
 _OLDEST_DRIVER = 13000
-_STATIC_SHARED_LIMIT = 48 * 1024
 _SCALAR_FORMATS = {(int, 4): "i", (int, 8): "q", (float, 4): "f", (float, 8): "d"}
 
 Run = Callable[[], None]
@@ -97,7 +96,7 @@ class Gpu:
         function.prepare(
             "".join("P" if isinstance(arg, str) else _SCALAR_FORMATS[type(arg), size] for arg, size in pairs)
         )
-        if geometry.shared_bytes > _STATIC_SHARED_LIMIT:
+        if geometry.shared_bytes:  # with the static part, it may pass the default limit
             function.set_attribute(
                 self.driver.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES, geometry.shared_bytes
             )

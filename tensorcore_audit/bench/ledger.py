@@ -11,22 +11,14 @@ from tensorcore_audit.policy.evidence import SCHEMA, Contest, Device, Evidence, 
 
 
 def _replaces(new: Contest, old: Contest) -> bool:
-    """The same row of the same subject, or of an earlier version of the same op's kernel."""
-    if old.subject == new.subject:
-        return old.m == new.m
-    sizes = [(each.site, each.subject.dtype, each.subject.n, each.subject.k, each.m) for each in (old, new)]
-    return (
-        sizes[0] == sizes[1]
-        and not old.stand_in
-        and not new.stand_in
-        and old.subject.batch == new.subject.batch
-    )
+    """A rerun against fewer rivals erases nothing, and another kernel's evidence may still be in use."""
+    return (old.subject, old.m) == (new.subject, new.m) and old.field <= new.field
 
 
 class Ledger:
     def __init__(self, device: Device, chosen: Path | None, policy_folder: Path | None) -> None:
         """With neither a chosen file nor a policy, as for a bare shape, nothing is filed."""
-        self.device = device
+        self.device, self._chosen = device, chosen
         slug = "-".join(re.findall(r"[a-z0-9]+", device.name.lower().removeprefix("nvidia")))
         self.default = chosen or (policy_folder / "evidence" / f"{slug}.json" if policy_folder else None)
         self.written: dict[Path, None] = {}
@@ -40,23 +32,22 @@ class Ledger:
     def _is_ours(self, path: Path) -> bool:
         return not path.exists() or read_evidence(path).device == self.device
 
-    def file_for(self, entry: Exemption) -> Path | None:
-        """Another GPU's evidence is never overwritten."""
-        usable = sorted(filter(self._is_ours, entry.evidence), key=lambda path: not path.exists())
-        return next(iter(usable), self.default)
+    def files_for(self, entry: Exemption) -> list[Path | None]:
+        """Those that it cites for this GPU, else one more. Another GPU's evidence is never overwritten."""
+        usable = list(filter(self._is_ours, entry.evidence))
+        return [*(path for path in usable if path.exists())] or [next(iter(usable), self.default)]
 
     def record(self, fixture: Fixture, contest: Contest) -> None:
-        paths = [] if fixture.ops else [self.default]
+        paths = [self._chosen] if fixture.ops else [self.default]
         for op in fixture.ops:
             at_row = [
                 match.exemption
                 for match in op.matches
                 if match.route.rows and match.route.rows.shared_with(Rows(contest.m, contest.m))
             ]
-            paths += [
-                self.file_for(entry) if entry.kind is ExemptKind.Measured else self.default
-                for entry in at_row
-            ] or [self.default]
+            measured = [entry for entry in at_row if entry.kind is ExemptKind.Measured]
+            paths += [path for entry in measured for path in self.files_for(entry)]
+            paths += [self.default] if len(measured) < max(len(at_row), 1) else []
         for path in dict.fromkeys(filter(None, paths)):
             kept = (
                 [old for old in read_evidence(path).contests if not _replaces(contest, old)]

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from tensorcore_audit.bench.contenders import Builder, Contender
 from tensorcore_audit.bench.problem import STORAGE
-from tensorcore_audit.model import globs
+from tensorcore_audit.model import globs, limits
 from tensorcore_audit.model.graph import Rows, Trait
 from tensorcore_audit.model.placed import OFF_TENSOR_CORES, PlacedOp, Route
 from tensorcore_audit.model.problems import did_you_mean, refusal
 from tensorcore_audit.placement.rules import Setting
 from tensorcore_audit.policy.entries import ExemptKind
-from tensorcore_audit.policy.evidence import Subject, rows_to_measure, subject_of
+from tensorcore_audit.policy.evidence import Subject, plan_rivals, rows_to_measure, subject_of
 from tensorcore_audit.policy.judge import JudgedOp
 
 _RACED_DTYPES = ("f32", "tf32", "f16", "bf16", "s8")
@@ -32,6 +32,13 @@ class Fixture(NamedTuple):
     @property
     def site(self) -> str | None:
         return self.ops[0].placed.op.site if self.ops else None
+
+    def enter(self, rival: Contender) -> None:
+        for index, each in enumerate(self.tensor_core):
+            if (each.name, each.digest) == (rival.name, rival.digest):
+                self.tensor_core[index] = each._replace(serves=tuple({*each.serves, *rival.serves}))
+                return
+        self.tensor_core.append(rival)
 
 
 class Skipped(NamedTuple):
@@ -84,7 +91,7 @@ def _obstacle(placed: PlacedOp, routes: list[Route], builder: Builder, tf32: boo
     )
 
 
-def _op_fixture(subject: Subject, judged: JudgedOp, ops: Sequence[JudgedOp], builder: Builder) -> Fixture:
+def _op_fixture(subject: Subject, judged: JudgedOp, builder: Builder) -> Fixture:
     placed, fixture = judged.placed, shape_fixture(subject, [], builder)
     plan, culprits = Path(placed.graph.input), placed.offending_kernels
     own = builder.from_plan(culprits[0], plan) if len(culprits) == 1 else None
@@ -94,20 +101,11 @@ def _op_fixture(subject: Subject, judged: JudgedOp, ops: Sequence[JudgedOp], bui
         fixture.notes.append(
             "A stand-in cannot justify the plan's own kernel: give that one kernel a `launch`."
         )
-    siblings = (
-        each.placed
-        for each in ops
-        if each.placed.graph is placed.graph and each.placed.op.site == placed.op.site
-    )
-    for sibling in (
-        each for each in siblings if each.op.dtype == placed.op.dtype and each.op.weights == placed.op.weights
-    ):
-        for kernel in (each.kernel for each in sibling.kernels if each.placement.unit == "tensor_core"):
-            rival = builder.from_plan(kernel, plan)
-            if rival and rival not in fixture.tensor_core:
-                fixture.tensor_core.append(rival)
-            elif not rival and kernel.supplied:
-                fixture.notes.append(f"The plan's {kernel.name} is not raced, because it has no `launch`.")
+    for kernel, rows in plan_rivals(placed):
+        if rival := builder.from_plan(kernel, plan):
+            fixture.enter(rival._replace(serves=(rows or Rows(1, limits.SIZE),)))
+        else:
+            fixture.notes.append(f"The plan's {kernel.name} is not raced, because it has no `launch`.")
     for contender in (*fixture.cuda_core, *fixture.tensor_core):
         if contender.launch.out not in (None, *STORAGE):
             raise refusal("bad-value", f"{contender.name}: `out` must be one of {', '.join(STORAGE)}", plan)
@@ -152,9 +150,10 @@ def schedule(
             is_measured = any(match.exemption.kind is ExemptKind.Measured for match in judged.matches)
             skipped.append(Skipped(judged.placed.op.site, obstacle or "", is_measured))
             continue
-        fresh = _op_fixture(subject, judged, ops if judged.placed.graph.format == "plan" else (), builder)
+        fresh = _op_fixture(subject, judged, builder)
         fixture = fixtures.setdefault(subject, fresh)
-        fixture.tensor_core.extend([each for each in fresh.tensor_core if each not in fixture.tensor_core])
+        for rival in fresh.tensor_core[:]:
+            fixture.enter(rival)
         ranges = filter(None, [*(route.rows for route in routes), selection.extra_rows])
         fixture.rows[:] = sorted({*fixture.rows, *(m for rows in ranges for m in rows_to_measure(rows))})
         fixture.ops.append(judged)

@@ -1,17 +1,13 @@
 """What the contests mean for exemptions.toml."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from tomlkit.items import Table
-
 from tensorcore_audit.bench.ledger import Ledger
 from tensorcore_audit.bench.schedule import Fixture
-from tensorcore_audit.files.toml_writing import set_keys
 from tensorcore_audit.model import globs
 from tensorcore_audit.model.graph import Rows, merge_rows
 from tensorcore_audit.model.placed import Route
@@ -27,12 +23,21 @@ class Result(NamedTuple):
     contests: list[Contest]
     failures: list[str]  # rows that yielded no evidence, and why
 
+    @property
+    def refutes(self) -> bool:
+        """Whether a row that a measured entry claims was lost, whichever file that entry cites."""
+        return any(
+            contest.outcome(entry.tolerance) == "loss"
+            for op in self.fixture.ops
+            for entry, route, _ in op.matches
+            for contest in self.contests
+            if entry.kind is ExemptKind.Measured
+            and route.rows
+            and route.rows.first <= contest.m <= route.rows.last
+        )
+
 
 _Claimed = tuple[JudgedOp, Route]
-
-
-def _setter(**values: object) -> Callable[[Table], None]:
-    return partial(set_keys, values=values)
 
 
 def _remainder(whole: Sequence[Rows], taken: Sequence[Rows]) -> list[Rows]:
@@ -61,7 +66,7 @@ class Settlement:
         return contest is not None and contest.outcome() == "win" and not (contest.stand_in and is_supplied)
 
     def _won(self, claims: Sequence[_Claimed]) -> dict[Rows, list[str]]:
-        """The sites at which each range of rows was won, by every op there that an entry for it would match."""
+        """The sites at which each range of rows was won, by every op that an entry would match there."""
         by_site = defaultdict(list)
         for judged, route in claims:
             by_site[judged.placed.op.site].append((judged, route.rows))
@@ -86,14 +91,20 @@ class Settlement:
                     won[Rows(run[0], run[-1])].append(site)
         return won
 
-    def _measured(self, rows: Rows, former: Exemption | None) -> dict[str, object]:
-        ticket = f" ({former.ticket})" if former and former.ticket else ""
-        was = f" Was backlog{ticket}: {former.reason}" if former else ""
+    def _measured(
+        self, rows: Rows, claims: Sequence[_Claimed], former: Exemption | None
+    ) -> dict[str, object]:
+        subjects = {subject_of(judged.placed) for judged, _ in claims}
+        stand_in = any(each.stand_in for each in self._outcomes.values() if each.subject in subjects)
+        winner = "A CUDA-core stand-in" if stand_in else "The CUDA-core kernel"
+        was = f" Was backlog: {former.reason}" if former else ""
         return {
             "kind": "measured",
             "rows": list(rows),
-            "reason": f"CUDA cores beat every tensor-core kernel on {self._ledger.device.name}.{was}",
+            "reason": f"{winner} beat every tensor-core kernel on {self._ledger.device.name}.{was}",
             "evidence": self._relative(self._ledger.default),
+            "expires": None,
+            "ticket": None,
         }
 
     def _settle_backlog(self, entry: Exemption, claims: list[_Claimed]) -> None:
@@ -101,50 +112,48 @@ class Settlement:
         if not won:
             return
         sites = {judged.placed.op.site for judged, _ in claims}
-        cleared = {"expires": None, "ticket": None}
         if all(set(each) == sites for each in won.values()) and all(route.rows for _, route in claims):
             left = _remainder([route.rows for _, route in claims if route.rows], list(won))
-            changes = [_setter(**self._measured(rows, entry), **cleared) for rows in won]
-            changes += [_setter(rows=list(rows)) for rows in left]
+            copies = [self._measured(rows, claims, entry) for rows in won]
+            copies += [{"rows": list(rows)} for rows in left]
         else:
             # The entry also covers ops that did not win. It stays, behind an entry for each site that did.
             moved = [
                 op for op, route in claims if route.rows and op.placed.op.site in won.get(route.rows, ())
             ]
             calls = sum(max(calls_of(op.placed.op).values()) for op in moved)
-            changes = [_setter(max_count=max(entry.max_count - calls, 1)) if entry.max_count else _setter()]
-            changes += [
-                _setter(
-                    **self._measured(rows, entry),
-                    **cleared,
-                    sites=sorted(map(globs.escape, names)),
-                    max_count=None,
-                )
+            copies = [{"max_count": max(entry.max_count - calls, 1)} if entry.max_count else {}]
+            copies += [
+                self._measured(rows, claims, entry) | {"sites": sorted(map(globs.escape, names))}
                 for rows, names in won.items()
             ]
-        self._editor.rewrite(entry.position, *changes)
+        self._editor.rewrite(entry.position, *copies)
         self.changes.append(f"line {entry.line}: now measured over rows {', '.join(map(str, won))}")
 
     def _settle_measured(self, entry: Exemption) -> None:
-        path = self._ledger.file_for(entry)
+        path = self._ledger.files_for(entry)[0]
         if path in self._ledger.written and path not in entry.evidence:
             files = [self._relative(each) for each in (*entry.evidence, path)]
-            self._editor.rewrite(entry.position, _setter(evidence=files if len(files) > 1 else files[0]))
+            self._editor.rewrite(entry.position, {"evidence": files if len(files) > 1 else files[0]})
             self.changes.append(f"line {entry.line}: now cites {files[-1]}")
 
     def _exempt_new(self) -> None:
-        by_input: dict[str, list[_Claimed]] = defaultdict(list)
+        groups: dict[tuple[str, str | None, str | None, str | None], list[_Claimed]] = defaultdict(list)
         for judged in self._ops:
-            by_input[judged.placed.graph.input] += [
+            op = judged.placed.op
+            groups[judged.placed.graph.input, op.dtype, op.weights or op.dtype, op.mode] += [
                 (judged, piece.route) for piece in judged.uncovered if not _is_claimed(judged, piece.route)
             ]
-        for label, claims in by_input.items():
+        for (label, dtype, weights, mode), claims in groups.items():
             for rows, names in self._won(claims).items():
                 scope = {
                     "inputs": [input_pattern(label, self._editor.path.parent)],
                     "sites": sorted(map(globs.escape, names)),
+                    "dtypes": [dtype],
+                    "weights": [weights],
+                    "modes": mode and [globs.escape(mode)],
                 }
-                self._editor.add({"kind": None, **scope} | self._measured(rows, None))
+                self._editor.add({"kind": None, **scope} | self._measured(rows, claims, None))
                 self.changes.append(f"a new measured entry for {', '.join(names)} over rows {rows}")
 
     def apply(self) -> None:

@@ -53,7 +53,8 @@ class Timer:
                 return max(round(float(end.time_since(start)) * 1000, 3), _EVENT_RESOLUTION_US)
         raise refusal(
             "gpu-fault",
-            "launches block, so their latency cannot be hidden; unset CUDA_LAUNCH_BLOCKING and run no profiler",
+            "launches block, so their latency cannot be hidden; "
+            "unset CUDA_LAUNCH_BLOCKING and run no profiler",
         )
 
     def race(self, *sides: Mapping[str, Run]) -> list[dict[str, list[float]]]:

@@ -18,7 +18,8 @@ _PRELUDE = Path(__file__).with_name("nvrtc_prelude.h")
 _C_HEADERS = ("stdint", "stddef", "math", "float", "limits", "stdio", "assert", "stdbool")
 _HOST_CODE = re.compile(
     r"<<<|\bmain\s*\(|host functions are not allowed|is a host function|namespace scope variables without"
-    r'|(?:could not|cannot) open source file "(?:[a-z_]+|(?:cu|std|str|time|unistd|sys/)\w*\.h)"|"cuda[A-Z]\w+" is undef'
+    r'|(?:could not|cannot) open source file "(?:[a-z_]+|(?:cu|std|str|time|unistd|sys/)\w*\.h)"'
+    r'|"cuda[A-Z]\w+" is undef'
 )
 
 

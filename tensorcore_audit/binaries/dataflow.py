@@ -80,7 +80,7 @@ class _Analysis:
         nodes = nodes[self.role.take(nodes) >= Role.MULTIPLY]
         a, b = self.sources[:2, nodes]
         fa, fb = self.flags.take(a), self.flags.take(b)
-        # Division and index arithmetic multiply by reciprocals, so one factor, or both integers, must be plain.
+        # Division and indexing multiply by reciprocals, so one float, or both integers, must be plain.
         tainted = np.where(self.program.is_float.take(nodes), fa & fb & _CURVED, (fa | fb) & _TAINTED)
         self.is_product[nodes] = (
             (fa & fb & _LOADED != 0) & (tainted == 0) & self.are_data(nodes, self.origin.take([a, b]))

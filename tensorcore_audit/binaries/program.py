@@ -48,7 +48,7 @@ class Program:
     def sets_sign_bit(self) -> Index:
         """The LOP3 instructions that OR in the top bit."""
         at = where(self._words[:, 1] == 1 << 31)
-        return at[(self.role[at] == Role.MOVE) & (self._bytes[at, 9] == _LUT_OR)]
+        return at.compress((self.role[at] == Role.MOVE) & (self._bytes[at, 9] == _LUT_OR))
 
     def _is_user_constant(self, at: Index) -> Mask:
         is_user: Mask = self._words[at, 1] >> 22 & 0x1F == _USER_CONSTANTS

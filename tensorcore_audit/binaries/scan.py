@@ -66,7 +66,10 @@ def _classified(bundles: list[Bundle], label: str, options: ScanOptions) -> Scan
     left = [bundle for bundle, each in zip(bundles, chosen, strict=True) if not each]
     sm = options.target.sm if options.target else math.inf
     if unlinked := sum(any(image.kind == "ir" and image.sm <= sm for image in bundle) for bundle in left):
-        why = f"{counted(unlinked, 'translation unit')} built with -dlto cannot be read; scan the linked program"
+        why = (
+            f"{counted(unlinked, 'translation unit')} built with -dlto cannot be read; "
+            "scan the linked program"
+        )
         kernels.append(_unknown(Path(label).name, "unreadable-code", why))
     return Scanned(kernels, unloadable=len(left) - unlinked)
 

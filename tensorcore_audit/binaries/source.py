@@ -13,6 +13,8 @@ _LITERAL = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n]){1,4}'"""
 _SPACE = re.compile(rf"({_LITERAL})|(?://[^\n]*|/\*.*?\*/|[ \t\r\f])+", re.DOTALL)
 _DIRECTIVE = re.compile(r"^ ?#.*", re.MULTILINE)
 _FILE_NAME = re.compile(r'["<]([^"<>\n\0]+)[">]')
+_BUILT_NAME = re.compile(r"^ ?# ?include \w", re.MULTILINE)  # which could be any header
+_HEADERS = ("*.cuh", "*.h", "*.hpp", "*.inc", "*.inl")
 _ATTRIBUTE = r"(?:__\w+__|alignas)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
 # Options that cannot make a compiler run or write anything else: a plan is data.
 _HARMLESS = re.compile(
@@ -65,14 +67,23 @@ def without_comments(text: str) -> str:
 
 def local_texts(path: Path, flags: Flags) -> list[str]:
     """The comment-free text of a file and of the local files that it may include, in order."""
-    paths, texts = [path.resolve()], []
+    paths, texts = [_as_opened(path)], []
     for each in paths:
         texts.append(without_comments(read_source(each)))
         # Any file name in a directive counts, since `#include NAME` may take it from a macro.
-        for name in _FILE_NAME.findall("\n".join([*_DIRECTIVE.findall(texts[-1]), *flags.defines])):
-            candidates = ((folder / name[:200]).resolve() for folder in (each.parent, *flags.includes))
-            paths += dict.fromkeys(found for found in candidates if found not in paths and found.is_file())
+        names = _FILE_NAME.findall("\n".join([*_DIRECTIVE.findall(texts[-1]), *flags.defines]))
+        for folder in (each.parent, paths[0].parent, *flags.includes):
+            candidates = [folder / name[:200] for name in names]
+            if _BUILT_NAME.search(texts[-1]):
+                candidates += sorted(found for pattern in _HEADERS for found in folder.rglob(pattern))
+            opened = map(_as_opened, candidates)
+            paths += dict.fromkeys(found for found in opened if found not in paths and found.is_file())
     return texts
+
+
+def _as_opened(path: Path) -> Path:
+    """A linked file's own includes are looked for beside the link."""
+    return path.parent.resolve() / path.name
 
 
 def digest(texts: list[str], flags: Flags) -> str:

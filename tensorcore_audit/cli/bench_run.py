@@ -35,17 +35,18 @@ class _Card(NamedTuple):
     skipped: list[Skipped]
 
 
-def _check_gpu(wanted: Target | None, present: Target | None, label: str | None) -> None:
-    if wanted and present and not wanted.includes(present):
+def _check_gpu(wanted: Target | None, gpu: Gpu | None, label: str | None) -> None:
+    if wanted and gpu and not gpu.identity.counts_for(wanted):
         raise refusal(
             "wrong-gpu",
-            f"the target is {wanted}, but this GPU is {present}, whose evidence would not count",
+            f"the target is {wanted}, but this GPU is {gpu.identity.target}, whose evidence would not count",
             label,
         )
 
 
-def _shape_card(given: dict[str, Any], present: Target | None) -> _Card:
-    _check_gpu(given["target"], present, None)
+def _shape_card(given: dict[str, Any], gpu: Gpu | None) -> _Card:
+    _check_gpu(given["target"], gpu, None)
+    present = gpu.identity.target if gpu else None
     builder = Builder(present or given["target"] or _DRY_RUN_TARGET, use_cache=not given["no_cache"])
     (*m, n, k), dtype = given["shape"], given["dtype"] or "f16"
     subject = Subject(dtype, dtype, n, k, 1, ())
@@ -58,7 +59,8 @@ def _shape_card(given: dict[str, Any], present: Target | None) -> _Card:
     )
 
 
-def _input_card(inputs: Sequence[Path], given: dict[str, Any], present: Target | None) -> _Card:
+def _input_card(inputs: Sequence[Path], given: dict[str, Any], gpu: Gpu | None) -> _Card:
+    present = gpu.identity.target if gpu else None
     policy, _ = writable_policy(given["exemptions"])
     try:
         run = run_inputs(inputs, given, policy)
@@ -67,7 +69,7 @@ def _input_card(inputs: Sequence[Path], given: dict[str, Any], present: Target |
             raise
         run = run_inputs(inputs, given | {"target": present}, policy)
     for graph in run.graphs:
-        _check_gpu(graph.target, present, graph.input)
+        _check_gpu(graph.target, gpu, graph.input)
     builder = Builder(present or run.graphs[0].target or _DRY_RUN_TARGET, use_cache=not given["no_cache"])
     selection = Selection(
         given["sites"], given["backlog"], Rows(*given["rows"]) if given["rows"] else None, given["tf32"]
@@ -152,14 +154,13 @@ def _race(gpu: Gpu, card: _Card, given: dict[str, Any]) -> int:
         raise stopped
     if failures := [failure for result in results for failure in result.failures]:
         raise refusal("wrong-result", f"no evidence {failures[0]}")
-    return int(bool(problems))
+    return int(any(each.severity == "error" for each in problems) or any(each.refutes for each in results))
 
 
 def run_bench(inputs: Sequence[Path], given: dict[str, Any]) -> int:
     with nullcontext() if given["dry_run"] else open_gpu() as gpu:
-        present = gpu.identity.target if gpu else None
-        card = _input_card(inputs, given, present) if inputs else _shape_card(given, present)
-        guard_outputs(given["outputs"], [*inputs, card.run.policy.path if card.run else None])
+        card = _input_card(inputs, given, gpu) if inputs else _shape_card(given, gpu)
+        guard_outputs(given["outputs"], [given["evidence"], *(card.run.files if card.run else ())])
         if gpu and card.fixtures:
             return _race(gpu, card, given)
         _list(card, given)

@@ -30,7 +30,7 @@ def _audit(inputs: tuple[Path, ...], given: dict[str, Any], *, overview: bool) -
     from tensorcore_audit.render.overview import render_overview
 
     run = run_inputs(inputs, given)
-    guard_outputs(given["outputs"], [run.policy.path, *(Path(graph.input) for graph in run.graphs)])
+    guard_outputs(given["outputs"], run.files)
     result, draw = as_audit(run), render_overview if overview else gate.render_gate
     formats = {
         "json": result.to_json,

@@ -22,7 +22,7 @@ def explain(source: Path, site: str, **given: Any) -> None:
     from tensorcore_audit.render.views import render_explanations
 
     run = run_inputs([source], given)
-    guard_outputs(given["outputs"], [source, run.policy.path])
+    guard_outputs(given["outputs"], run.files)
     found = explainer.explain(run, site)
     formats = {"json": lambda: to_json({"schema": 1, "explanations": found})}
     emit(
@@ -44,16 +44,20 @@ def diff(old: Path, new: Path, **given: Any) -> int:
 
     Exits 1 if work left tensor cores.
     """
+    from tensorcore_audit.model.report import Report
     from tensorcore_audit.pipeline.diff import compare, read_saved_report
     from tensorcore_audit.pipeline.records import build_report
     from tensorcore_audit.render.markdown import difference_to_markdown
     from tensorcore_audit.render.text import to_json
     from tensorcore_audit.render.views import render_difference
 
+    def audited(path: Path) -> Report:
+        run = run_inputs([path], given)
+        guard_outputs(given["outputs"], run.files)
+        return build_report(run)
+
     guard_outputs(given["outputs"], [old, new])
-    before, after = (
-        read_saved_report(path) or build_report(run_inputs([path], given)) for path in (old, new)
-    )
+    before, after = (read_saved_report(path) or audited(path) for path in (old, new))
     found = compare(before, after)
     formats = {"json": lambda: to_json(found), "markdown": lambda: difference_to_markdown(found)}
     emit(

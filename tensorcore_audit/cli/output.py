@@ -69,7 +69,7 @@ def emit(
     draw: Callable[["Page"], None],
     formats: Mapping[str, Callable[[], str]],
 ) -> None:
-    """With `--output`, files get the format that was chosen or that their names imply, and stdout the table."""
+    """With `--output`, files get the chosen format or what their names imply, and stdout the table."""
     from tensorcore_audit.files.text import write_atomically
 
     def as_text(name: str) -> str:

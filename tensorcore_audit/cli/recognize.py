@@ -20,7 +20,7 @@ def _precision(text: str) -> "MatmulPrecision":
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=PATH, metavar="FILE...")
-@click.option("--function", metavar="NAME", help="Look only at this function.")
+@click.option("--function", metavar="NAME[:LINE]", help="Look only at this function.")
 @click.option(
     "--precision",
     default="auto",

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
+from tensorcore_audit.matmul.conditions import Condition
 from tensorcore_audit.matmul.expressions import START, Evaluator
 from tensorcore_audit.matmul.operators import binary, constant_of, convert, number
 from tensorcore_audit.matmul.polynomial import Polynomial
@@ -86,9 +87,11 @@ class Declarer(Evaluator):
     def _variable(self, node: Node, declared: Declarator, *, is_local: bool) -> Variable | None:
         qualifiers, kind = _qualifiers(node), node.child_by_field_name("type")
         scalar, is_constant = self.scalar(kind), bool(qualifiers & {"const", "constexpr"})
-        if declared.kinds[:1] == ["array"] and "volatile" not in qualifiers:
-            if is_local and declared.initialiser:
-                self.unsupported(declared.initialiser)
+        if declared.kinds[:1] == ["array"] and scalar and "volatile" not in qualifiers:
+            for evaluated in filter(
+                None, (declared.layers[0].child_by_field_name("size"), declared.initialiser)
+            ):
+                self.evaluate(evaluated)  # only for what it may do
             return Variable(scalar, self._array(declared, scalar, "local" if is_local else "file"), True)
         if declared.kinds not in ([], ["pointer"]) or "volatile" in qualifiers:
             return None
@@ -98,6 +101,8 @@ class Declarer(Evaluator):
         value = self._initial(declared)
         if is_set_once and constant_of(value) is None and not is_zero(value):
             return None
+        if text(kind) == "bool" and isinstance(value, Condition):
+            return Variable(None, value, False, self.guards)
         if text(kind) == "auto":
             is_pointer = isinstance(value, Pointer)
             scalar = value.array.element if isinstance(value, Pointer) else value.type
@@ -122,14 +127,22 @@ class Declarer(Evaluator):
                     Variable(INT, convert(value, INT)) if fits else None
                 )
 
+    def _use(self, node: Node) -> None:
+        used = name_in(node.named_children[0])
+        if "namespace" not in _qualifiers(node):
+            self.scope[used.rpartition("::")[2]] = self.scope.get(used) or self.scalar(node.named_children[0])
+            return
+        for key in [key for key in self.scope if key.startswith(f"{used}::")]:
+            name, entry = key.removeprefix(f"{used}::"), self.scope[key]
+            self.scope[name] = entry if self.scope.get(name, entry) is entry else None
+
     def declare(self, node: Node, *, is_local: bool) -> bool:
         """Enter the names of any kind of declaration. False if one of them is not followed."""
         self._declare_types(node)
         if node.type == "alias_declaration":
             self.scope[name_in(part(node, "name"))] = self.scalar(part(node, "type"))
-        if node.type == "using_declaration" and "namespace" not in _qualifiers(node):
-            used = name_in(node.named_children[0])
-            self.scope[used.rpartition("::")[2]] = self.scope.get(used) or self.scalar(node.named_children[0])
+        if node.type == "using_declaration":
+            self._use(node)
         is_followed = True
         for declared in map(unwrap, node.children_by_field_name("declarator")):
             if node.type == "type_definition":

@@ -71,9 +71,8 @@ def _plain(name: str) -> str:
 class Replacement:
     def __init__(self, function: str, matmul: Matmul, resolution: Resolution) -> None:
         self.name, self.matmul, precision = _plain(function), matmul, resolution.precision
-        self.operand = SCALARS[
-            HMMA_OPERANDS[precision] if precision in HMMA_OPERANDS else matmul.a.element.dtype
-        ]
+        operand = HMMA_OPERANDS.get(precision) if precision else None
+        self.operand = SCALARS[operand or matmul.a.element.dtype]
         templates = [_OF_PRIMITIVE[each] for each in resolution.primitives]
         templates = templates or [_INT64 if precision is ResolvedPrecision.Int64 else _WMMA]
         self.kernels = {f"{self.name}_{each.suffix}": each for each in templates}
@@ -105,7 +104,8 @@ class Replacement:
             ]
             lines += ["if (k < 0) k = 0;"] * ("k" in self.free)
         launches = [
-            f"{name}<<<tca::{each.grid}::blocks(m, n), tca::{each.grid}::threads, 0, stream>>>(a, b, c, m, n, k);"
+            f"{name}<<<tca::{each.grid}::blocks(m, n), tca::{each.grid}::threads, "
+            "0, stream>>>(a, b, c, m, n, k);"
             for name, each in self.kernels.items()
         ]
         if len(launches) > 1:
@@ -122,7 +122,8 @@ class Replacement:
         done: set[str] = set()
         return "".join(
             [
-                f"// Written by tensorcore-audit to replace {self.name}: row-major c {'+' * self.matmul.adds}= a b.\n",
+                f"// Written by tensorcore-audit to replace {self.name}: "
+                f"row-major c {'+' * self.matmul.adds}= a b.\n",
                 f"// Call {self.call} with device pointers that do not overlap.\n",
                 "#include <stddef.h>\n#include <stdint.h>\n\n",
                 *(_inlined(each.header, done) for each in self.kernels.values()),

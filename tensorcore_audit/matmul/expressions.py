@@ -6,6 +6,7 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from tensorcore_audit.matmul import operators
+from tensorcore_audit.matmul.conditions import Condition
 from tensorcore_audit.matmul.operators import advanced, binary, constant_of, convert, number
 from tensorcore_audit.matmul.polynomial import Polynomial
 from tensorcore_audit.matmul.scalars import SCALARS, Scalar, find_scalar
@@ -32,7 +33,7 @@ START = number(0, SCALARS["s64"])
 
 class _Intrinsic(NamedTuple):
     signs: str  # the operators between its arguments, from left to right
-    takes: str | None  # None: overloaded for each type
+    takes: str | None  # None: either 16-bit float. "float": any
     gives: str | None = None
 
 
@@ -58,7 +59,8 @@ _INTRINSICS = {
 
 def _call_intrinsic(intrinsic: _Intrinsic, arguments: list[Value]) -> Value:
     all_float = all(each.type and each.type.is_float for each in arguments)
-    if not intrinsic.takes and not all_float:  # on integers, __hadd is an average
+    types = {each.type.dtype if each.type else None for each in arguments}
+    if not intrinsic.takes and types not in ({"f16"}, {"bf16"}):  # on others, __hadd is an integer average
         return Opaque(None, tuple(arguments))
     takes = (None if all_float else "f64") if intrinsic.takes == "float" else intrinsic.takes
     result, *rest = (convert(each, SCALARS[takes]) if takes else each for each in arguments)
@@ -131,17 +133,22 @@ class Evaluator:
         found = self.scope.get(name_in(node))
         if isinstance(found, Variable):
             return self.read(found)
+        if name_in(node) in self.scope:
+            return self._not_followed(node, f"`{text(node)}` is a reference, an object or a changing global")
         detail = (
             f"`{text(node)}` is not a parameter or a constant of this file; pass -I or -D if it is defined"
         )
-        value = self.obstacle(MatmulReject.Unsupported, f"{detail} elsewhere", node)
+        return self._not_followed(node, f"{detail} elsewhere")
+
+    def _not_followed(self, node: Node, detail: str) -> Value:
+        value = self.obstacle(MatmulReject.Unsupported, detail, node)
         self.unknown_name = self.unknown_name or self.obstacles[-1]
         return value
 
     def _field(self, node: Node) -> Value:
         owner, _, axis = name_in(node).partition(".")
         if owner not in BUILT_INS or owner in self.scope or axis not in ("x", "y", "z"):
-            return self.unsupported(node)
+            return self._not_followed(node, f"the member `{name_in(node)[:60]}` is not followed")
         self.thread_indices |= {name_in(node)} & THREAD_INDICES.keys()
         return Integer(SCALARS["u32"], value=Polynomial.of(name_in(node)))
 
@@ -154,9 +161,11 @@ class Evaluator:
     def _call(self, node: Node) -> Value:
         function = bare(part(node, "function"))
         name, arguments = name_in(function), [*map(self.evaluate, part(node, "arguments").named_children)]
+        if not arguments and (scalar := self.scalar(function)):
+            return convert(number(0), scalar)
         if len(arguments) == 1:
             if function.type == "template_function" and name.startswith("static_cast<"):
-                return self._cast(part(function, "arguments").named_children[0], arguments[0])
+                return self._cast([*part(function, "arguments").named_children, function][0], arguments[0])
             if scalar := self.scalar(function):
                 return convert(arguments[0], scalar)
             if name == "__ldg" and name not in self.scope and isinstance(arguments[0], Pointer):
@@ -170,7 +179,7 @@ class Evaluator:
     def _unary(self, node: Node) -> Value:
         sign, operand = node.children[0].type, self.evaluate(part(node, "argument"))
         if sign in ("!", "not"):
-            return binary("==", operand, number(0))
+            return operand.negated if isinstance(operand, Condition) else binary("==", operand, number(0))
         return binary(sign, number(0), operand) if sign in ("+", "-") else Opaque(None, (operand,))
 
     def _choice(self, node: Node) -> Value:

@@ -1,14 +1,13 @@
 """Matches indices against the row-major GEMM layout."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import permutations
 from typing import NamedTuple
 
-from tensorcore_audit.matmul.operators import COUNTER_MARK, varies
 from tensorcore_audit.matmul.polynomial import Polynomial
-from tensorcore_audit.matmul.threads import THREAD_INDICES
-from tensorcore_audit.matmul.values import Integer, Load, Loop, Store, Value
+from tensorcore_audit.matmul.threads import COUNTER_MARK, THREAD_INDICES, varies
+from tensorcore_audit.matmul.values import Guard, Integer, Load, Loop, Store, Value
 from tensorcore_audit.matmul.verdict import MatmulReject, Refused
 
 
@@ -35,21 +34,25 @@ def shown(value: object) -> str:
     return re.sub(rf"{COUNTER_MARK}\d+|(?<=\))[su]\d\d", "", str(value))
 
 
-def index_of(index: Value, loops: Sequence[Loop]) -> Polynomial | None:
+def index_of(index: Value, loops: Sequence[Loop], guards: Iterable[Guard] = ()) -> Polynomial | None:
     """With every counter running from zero."""
     if not isinstance(index, Integer):
         return None
     value = index.value
     for loop in reversed(loops):
         value = value.substituted({loop.counter: loop.first + Polynomial.of(loop.counter)})
+    for thread, _, size in guards:
+        if thread and size:
+            before = Polynomial.of(f"blockIdx.{thread[-1]}") * Polynomial.of(size)
+            value = value.substituted({f"threadIdx.{thread[-1]}": Polynomial.of(thread) - before})
     return value
 
 
 def _axes(store: Store, loops: Sequence[Loop]) -> list[Axis]:
-    axes = [Axis(thread, bound, thread, None) for thread, bound in sorted(store.guards, key=str)]
+    axes = [Axis(thread, bound, thread, None) for thread, bound, _ in sorted(store.guards, key=str) if thread]
     for loop in loops:
         if loop.trips is None or loop.step:
-            raise _mismatch(f"the loop over {shown(loop.counter)} does not count in steps of one", loop.row)
+            raise _mismatch("this loop does not count in steps of one", loop.row)
         if any(map(varies, loop.trips.symbols)):
             raise _mismatch(f"the bounds of {shown(loop.counter)} depend on another index", loop.row)
         axes.append(Axis(loop.counter, loop.trips, loop.thread, loop))
@@ -63,8 +66,7 @@ def _mismatch(detail: str, row: int) -> Refused:
 def _check_threads(axes: list[Axis], indices: list[Polynomial], row: int) -> None:
     used = {symbol for index in indices for symbol in index.symbols} & THREAD_INDICES.keys()
     if loose := sorted(used - {axis.symbol for axis in axes}):
-        detail = "write it as blockIdx * blockDim + threadIdx, and compare that with the size"
-        raise _mismatch(f"no guard bounds the thread index {loose[0]}: {detail}", row)
+        raise _mismatch(f"no guard such as `index < size` bounds the thread index in {loose[0][-1]}", row)
     reads = [name for axis in axes if axis.thread for name in THREAD_INDICES[axis.thread].reads]
     if len(set(reads)) < len(reads):
         raise _mismatch("two of its dimensions come from the same thread index", row)
@@ -75,7 +77,7 @@ def match_layout(store: Store, summed: Sequence[Loop], factors: Sequence[Load]) 
     loops = (*store.loops, *summed)
     axes = _axes(store, loops)
     indices = (store.index, *(each.index for each in factors))
-    c, *operands = (index_of(each, loops) or Polynomial.of(0) for each in indices)
+    c, *operands = (index_of(each, loops, store.guards) or Polynomial.of(0) for each in indices)
     _check_threads(axes, [c, *operands], store.row)
     if len(axes) != 3:
         raise _mismatch(f"the sum runs under {len(axes)} loops and guards, and a matmul has 3", store.row)
@@ -105,7 +107,7 @@ def clears_output(clearing: Store, store: Store, layout: Layout) -> bool:
     shared = [loop for loop in clearing.loops if loop in store.loops]
     own = clearing.loops[len(shared) :]
     remaining = [axis for axis in (layout.i, layout.j) if axis.loop and axis.loop not in shared]
-    index, (i, j) = index_of(clearing.index, clearing.loops), (layout.i, layout.j)
+    index, (i, j) = index_of(clearing.index, clearing.loops, store.guards), (layout.i, layout.j)
     if not index or clearing.guards != store.guards or layout.k.loop in shared:
         return False
     if any(loop.step or loop.thread for loop in own) or any(axis.thread for axis in remaining):

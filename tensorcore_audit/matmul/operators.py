@@ -6,9 +6,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 
+from tensorcore_audit.matmul.conditions import Condition, both, compared, either
 from tensorcore_audit.matmul.polynomial import ONE, Polynomial
 from tensorcore_audit.matmul.scalars import INT, SCALARS, Scalar, common_type
-from tensorcore_audit.matmul.threads import THREAD_INDICES, with_global_indices
+from tensorcore_audit.matmul.threads import varies, with_global_indices
 from tensorcore_audit.matmul.values import (
     Converted,
     FloatZero,
@@ -23,13 +24,15 @@ from tensorcore_audit.matmul.values import (
     is_zero,
 )
 
-COUNTER_MARK = "\0"  # ends the name in a counter's symbol, since no parameter can hold it
 _MOST_TERMS = 16  # far above any matmul; it keeps `x = x * x + x`, repeated, from growing without end
 _RING: dict[str, Callable[[Polynomial, Polynomial], Polynomial]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
 }
+
+
+_LOGIC = {**dict.fromkeys(("&&", "&", "and"), both), **dict.fromkeys(("||", "|", "or"), either)}
 
 
 def _quotient(x: int, y: int) -> int:
@@ -54,10 +57,6 @@ _TESTS: dict[str, Callable[[int, int], bool]] = {
     "&&": lambda x, y: bool(x and y),
     "||": lambda x, y: bool(x or y),
 }
-
-
-def varies(symbol: str) -> bool:
-    return COUNTER_MARK in symbol or symbol in THREAD_INDICES
 
 
 def number(value: int, scalar: Scalar = INT) -> Integer:
@@ -125,8 +124,10 @@ def _on_integers(sign: str, left: Polynomial, right: Polynomial, scalar: Scalar)
         return number(_ON_CONSTANTS[sign](x, y), scalar)
     if sign == "/" and right == ONE:
         return Integer(scalar, value=left)
+    if sign in _TESTS:
+        return compared(sign, left, right)
     name = f"({left} {sign} {right}){scalar.dtype}"
-    if sign in _TESTS or any(map(varies, left.symbols | right.symbols)) or len(name) > 200:
+    if any(map(varies, left.symbols | right.symbols)) or len(name) > 200:
         return Opaque(scalar)
     return Integer(scalar, value=Polynomial.of(name))  # such as N / 2: unknown, but the same on every trip
 
@@ -140,6 +141,8 @@ def advanced(pointer: Pointer, steps: Value, sign: str = "+") -> Pointer:
 
 
 def binary(sign: str, left: Value, right: Value) -> Value:
+    if isinstance(left, Condition) and isinstance(right, Condition) and sign in _LOGIC:
+        return _LOGIC[sign](left, right)
     if sign == "+" and isinstance(right, Pointer):
         left, right = right, left
     if isinstance(left, Pointer) and sign in ("+", "-"):

@@ -118,9 +118,7 @@ def _chosen(precision: ResolvedPrecision, matmul: Matmul, target: Target) -> Res
     if precision is ResolvedPrecision.Int8Dp4a:
         return _int8_path(matmul, target)
     if precision is ResolvedPrecision.Int64:
-        return Resolution(
-            precision, ["No tensor core multiplies these integers, so Int64 stays on CUDA cores."]
-        )
+        return Resolution(precision, ["No tensor core sums in 64 bits, so Int64 stays on CUDA cores."])
     cost = _cost(precision, matmul)
     return Resolution(precision, [f"{precision.name} {cost}."] if cost else [])
 

@@ -15,8 +15,16 @@ from tensorcore_audit.model import limits
 from tensorcore_audit.model.graph import Location
 from tensorcore_audit.model.problems import refusal
 
-_UNDECIDED = "__depends_on_a_missing_header"  # stands for whatever such a header may change
-_SYSTEM_HEADER = re.compile(r"(?:cuda|device_|mma|std|math|string|assert|limits|float)\w*\.h")
+_UNDECIDED = "__macro_in_doubt"  # stands for a macro that is in doubt
+_STANDARD_HEADER = re.compile(
+    r"[a-z_]+|(?:std(?:int|def|io|lib|bool|arg)|math|string|assert|limits|float|inttypes|time|unistd|omp|sys/\w+)\.h"
+    r"|(?:cuda(?:_runtime(?:_api)?|_fp16|_bf16|_fp8)?|mma|cublas(?:_v2|Lt)|device_launch_parameters)\.h"
+)
+# What a compiler or a standard header may define, and the names among those that surely stay undefined.
+_RESERVED = re.compile(r"_[_A-Z].*|CUDA.*|CUBLAS.*|\w+_(?:MAX|MIN|BIT)|linux|unix")
+_NEVER_DEFINED = re.compile(
+    r"\w+_(?:H|CUH|HPP|INCLUDED)_*|_WIN\d+|_MSC_VER|__(?:cplusplus|CUDACC(?:_RTC)?__|HIP\w*)"
+)
 _LEXEME = re.compile(
     r"""R"(\w*)\(.*?\)\1"|"(?:\\.|[^"\\\n])*"|\d[\w.']*|\w+|'(?:\\.|[^'\\\n])+'"""
     r"|(?P<gap>//(?:\\\n|[^\n])*|/\*.*?\*/)|(?P<splice>\\\n)",
@@ -27,7 +35,7 @@ _LEXEME = re.compile(
 class Source(NamedTuple):
     text: str
     origins: list[Location]  # by row
-    doubtful: set[int]  # rows under a condition that a missing header may decide
+    doubtful: set[int]  # rows under a condition that the compiler or a missing header decides
 
 
 class _Conditional(NamedTuple):
@@ -75,7 +83,10 @@ class _Preprocessor:
         )
         value = constant_of(Evaluator(ChainMap()).evaluate(expression)) if expression else None
         is_doubtful = value is None or tree.has_error or _UNDECIDED in tokens
-        return bool(value), is_doubtful or (self.misses_header and bool(unknown))
+        open_names = [each for each in unknown if not _NEVER_DEFINED.fullmatch(each)]
+        return bool(value), is_doubtful or any(
+            self.misses_header or _RESERVED.fullmatch(each) for each in open_names
+        )
 
     def _conditional(self, stack: list[_Conditional], directive: str, rest: str) -> None:
         previous = _Conditional(False, False, False) if directive.startswith("if") else stack.pop()
@@ -93,7 +104,7 @@ class _Preprocessor:
         candidates = (folder / (name[1] or name[2]) for folder in folders if name)
         if found := next((each for each in candidates if each.is_file()), None):
             self.read(found, depth + 1)
-        elif not name or (name[1] and not _SYSTEM_HEADER.fullmatch(name[1])):
+        elif not name or not _STANDARD_HEADER.fullmatch(name[1] or name[2]):
             self.misses_header = True
 
     def _directive(self, path: Path, directive: str, rest: str, state: _Conditional, depth: int) -> None:
@@ -144,10 +155,11 @@ class _Preprocessor:
             raise refusal("bad-syntax", str(error), path, number) from error
 
 
-def preprocess(path: Path, flags: Flags, sm: int) -> Source:
+def preprocess(path: Path, flags: Flags, sm: int | None) -> Source:
+    """With no `sm`, whatever depends on __CUDA_ARCH__ is in doubt."""
     is_c = path.suffix.lower() == ".c"
-    cuda = ["__cplusplus=201703L", "__CUDACC__", "__NVCC__", f"__CUDA_ARCH__={sm * 10}"]
-    preprocessor = _Preprocessor(flags, ["__STDC__", "__GNUC__=12", "__linux__", *([] if is_c else cuda)])
+    cuda = ["__cplusplus=201703L", "__CUDACC__", "__NVCC__", *([f"__CUDA_ARCH__={sm * 10}"] if sm else [])]
+    preprocessor = _Preprocessor(flags, ["auto=__storage_class"] if is_c else cuda)
     preprocessor.read(path)
     marked = {row for row, line in enumerate(preprocessor.lines) if _UNDECIDED in line}
     return Source("\n".join(preprocessor.lines), preprocessor.origins, preprocessor.doubtful | marked)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from tensorcore_audit.matmul import exactness
 from tensorcore_audit.matmul.layout import Axis, Layout, clears_output, index_of, match_layout, shown
-from tensorcore_audit.matmul.operators import varies
 from tensorcore_audit.matmul.scalars import INT, Scalar
+from tensorcore_audit.matmul.threads import varies
 from tensorcore_audit.matmul.values import (
     Addend,
     Carried,
@@ -26,7 +26,7 @@ from tensorcore_audit.matmul.values import (
 from tensorcore_audit.matmul.verdict import Matmul, MatmulReject, Matrix, Refused
 from tensorcore_audit.matmul.walker import Walker
 
-_NOT_PLAIN = "what it stores is more than the sum of products: a scale, a bias, or a sum that is not reset"
+_NOT_PLAIN = "what it stores is scaled, biased, unfinished, or a sum that is not reset"
 
 
 class _Factor(NamedTuple):
@@ -196,12 +196,19 @@ def prove(walker: Walker, row: int) -> Matmul:
     a, b, c = (Matrix(array.name, element) for array, element in zip(arrays, elements, strict=True))
     m, n, k = (_size(axis, store.row) for axis in (layout.i, layout.j, layout.k))
     accumulator = (found.reduction and found.reduction.type) or c.element
-    uses_threads = bool(layout.i.thread or layout.j.thread)
-    matmul = Matmul(a, b, c, m, n, k, bool(own) and not is_cleared, accumulator, uses_threads)
+    adds = bool(own) and not is_cleared
+    nothing_to_do = (layout.i.size, layout.j.size, *([layout.k.size] if adds else []))
+    if any(not guard.thread and guard.bound not in nothing_to_do for guard in store.guards):
+        raise Refused(
+            MatmulReject.NotPlainProduct, "the work depends on a condition on a parameter", store.row
+        )
+    launch = ["its launch gives each guarded index one thread"] if layout.i.thread or layout.j.thread else []
+    launch += sorted(
+        f"blockDim.{thread[-1]} is {size}" for thread, _, size in store.guards if thread and size
+    )
+    matmul = Matmul(a, b, c, m, n, k, adds, accumulator, tuple(launch))
     fixed = sorted(size for size in (m, n, k) if isinstance(size, int))
     if not INT.spans(0, math.prod(fixed[-2:])):
-        raise Refused(
-            MatmulReject.Unsupported, "a matrix is so large that a 32-bit index may wrap", store.row
-        )
+        raise Refused(MatmulReject.Unsupported, "a matrix has 2³¹ elements or more", store.row)
     _check_exact(matmul, found, store.row)
     return matmul

@@ -9,9 +9,9 @@ from tree_sitter import Node
 from tensorcore_audit.binaries.source import Flags
 from tensorcore_audit.matmul.declarations import Declarer, unwrap
 from tensorcore_audit.matmul.expressions import Scope
-from tensorcore_audit.matmul.preprocess import preprocess
+from tensorcore_audit.matmul.preprocess import Source, preprocess
 from tensorcore_audit.matmul.proof import prove
-from tensorcore_audit.matmul.syntax import LOOPS, descendants, name_in, parse, part, row
+from tensorcore_audit.matmul.syntax import LOOPS, descendants, name_in, parse, part, row, text
 from tensorcore_audit.matmul.verdict import Matmul, MatmulReject, Recognized, Refusal, Refused
 from tensorcore_audit.matmul.walker import Walker
 from tensorcore_audit.model.problems import refusal
@@ -28,14 +28,8 @@ def _functions(
         if child.type in _TRANSPARENT:
             yield from _functions(child, scope, prefix, doubtful)
         elif child.type == "namespace_definition":
-            name = name_in(child.child_by_field_name("name"))
-            inner = f"{name}::" * bool(name)
-            known = {
-                key.removeprefix(inner): each for key, each in scope.maps[0].items() if key.startswith(inner)
-            }
-            members = scope.new_child(known)
-            yield from _functions(part(child, "body"), members, prefix + inner, doubtful)
-            scope.update({inner + key: each for key, each in known.items()})
+            names = name_in(child.child_by_field_name("name")).split("::")
+            yield from _in_namespace(child, names, scope, prefix, doubtful)
         elif child.type == "function_definition":
             name = unwrap(part(child, "declarator")).name
             scope[name] = None
@@ -54,14 +48,34 @@ def _functions(
             scope.update(declarer.scope.maps[0] if is_sure else dict.fromkeys(declarer.scope.maps[0]))
 
 
+def _in_namespace(
+    node: Node, names: list[str], scope: Scope, prefix: str, doubtful: set[int]
+) -> Iterator[tuple[str, Node, Scope]]:
+    """A scope holds the members of its namespaces under their qualified names."""
+    if not names:
+        yield from _functions(part(node, "body"), scope, prefix, doubtful)
+        return
+    inner = f"{names[0]}::" * bool(names[0])
+    members = {key.removeprefix(inner): each for key, each in scope.maps[0].items() if key.startswith(inner)}
+    yield from _in_namespace(node, names[1:], scope.new_child(members), prefix + inner, doubtful)
+    scope.update({inner + key: each for key, each in members.items()})
+    if node.children[0].type == "inline":
+        scope.update(members)
+
+
 def _rows(node: Node) -> set[int]:
     return set(range(row(node), node.end_point[0] + 1))
+
+
+def _runs_on_host(function: Node) -> bool:
+    words = {text(child) for child in function.children if child.child_count <= 1}
+    return "__host__" in words or not words & {"__global__", "__device__"}
 
 
 def _prove(function: Node, scope: Scope, doubtful: set[int]) -> Matmul:
     nodes = list(descendants(function))
     if in_doubt := _rows(function) & doubtful:
-        detail = "this line depends on a header that was not found; pass its folder with -I"
+        detail = "this line depends on a macro of the compiler or of a missing header; pass -D or -I"
         raise Refused(MatmulReject.Unsupported, detail, min(in_doubt))
     if damage := next((each for each in nodes if each.is_error or each.is_missing), None):
         raise Refused(MatmulReject.Unsupported, "this line does not parse", row(damage))
@@ -80,9 +94,7 @@ def _prove(function: Node, scope: Scope, doubtful: set[int]) -> Matmul:
         raise Refused(MatmulReject.Unsupported, "it is nested too deeply", row(function)) from None
 
 
-def recognize(path: Path, flags: Flags, sm: int) -> list[Recognized]:
-    """Every function of the file and of its local headers."""
-    source = preprocess(path, flags, sm)
+def _recognize(source: Source, path: Path) -> list[Recognized]:
     root, found = parse(source.text), []
     try:
         for name, function, scope in _functions(root, ChainMap(), "", source.doubtful):
@@ -91,10 +103,19 @@ def recognize(path: Path, flags: Flags, sm: int) -> list[Recognized]:
                 result = _prove(function, scope, source.doubtful)
             except Refused as refused:
                 result = Refusal(refused.reason, refused.detail, source.origins[refused.row])
-            found.append(Recognized(name, source.origins[row(function)], result))
+            found.append(Recognized(name, source.origins[row(function)], result, _runs_on_host(function)))
     except RecursionError as error:
         raise refusal("limit-exceeded", "the source is nested too deeply", path) from error
     if not found and (damage := next((each for each in descendants(root) if each.is_error), None)):
         where = source.origins[row(damage)]
         raise refusal("bad-syntax", "this does not parse as C or CUDA", where.file, where.line)
     return found
+
+
+def recognize(path: Path, flags: Flags, sm: int) -> list[Recognized]:
+    """Every function of the file and of its local headers."""
+    for_device, for_any = (preprocess(path, flags, each) for each in (sm, None))
+    found = _recognize(for_device, path)
+    on_host = [] if for_any == for_device else _recognize(for_any, path)
+    portable = {(each.name, each.location): each for each in on_host if each.runs_on_host}
+    return [portable.get((each.name, each.location), each) for each in found]

@@ -60,10 +60,11 @@ _SPELLINGS = {
 }
 SCALARS = {dtype: Scalar(dtype, spellings.split(", ")[0]) for dtype, spellings in _SPELLINGS.items()}
 INT = SCALARS["s32"]
+_POSIX_NAMES = {"uint": "unsigned", "ushort": "unsigned short", "ulong": "unsigned long"}
 
 
 def _key(spelling: str) -> tuple[str, ...]:
-    words = spelling.replace("std::", "").split()
+    words = _POSIX_NAMES.get(spelling, spelling).replace("std::", "").split()
     implied = ("int",) if "char" in words else ("int", "signed")
     return tuple(sorted(word for word in words if word not in implied))
 

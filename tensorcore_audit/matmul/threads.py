@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from tensorcore_audit.matmul.polynomial import Polynomial, collected
 
+COUNTER_MARK = "\0"  # ends the name in a loop counter's symbol, since no parameter can hold it
+_MOST_THREADS = 1024
 BUILT_INS = ("threadIdx", "blockIdx", "blockDim", "gridDim")
 
 
@@ -24,6 +26,21 @@ def _indices(axis: str) -> dict[str, ThreadIndex]:
 
 
 THREAD_INDICES = _indices("x") | _indices("y") | _indices("z")
+
+
+def varies(symbol: str) -> bool:
+    return COUNTER_MARK in symbol or symbol in THREAD_INDICES
+
+
+def thread_index(value: Polynomial) -> tuple[str, int | None] | None:
+    """Its symbol, and the block size if that is written as a number: blockIdx.x * 16 + threadIdx.x."""
+    if value.symbol in THREAD_INDICES:
+        return value.symbol, None
+    for axis in "xyz":
+        match (value - Polynomial.of(f"threadIdx.{axis}")).terms:
+            case [((block,), size)] if block == f"blockIdx.{axis}" and 0 < size <= _MOST_THREADS:
+                return f"thread.{axis}", size
+    return None
 
 
 def with_global_indices(value: Polynomial) -> Polynomial:

@@ -21,8 +21,11 @@ class Loop:
 
 
 class Guard(NamedTuple):
-    thread: str
+    """thread < bound; with no thread, 0 < bound."""
+
+    thread: str | None
     bound: Polynomial
+    block_size: int | None = None
 
 
 @dataclass(frozen=True, eq=False)

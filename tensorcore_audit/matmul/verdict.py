@@ -56,7 +56,7 @@ class Matmul(NamedTuple):
     k: int | str
     adds: bool
     accumulator: Scalar
-    uses_threads: bool
+    launch: tuple[str, ...]  # how a kernel is taken to be launched
 
     @property
     def sizes(self) -> dict[str, int | str]:
@@ -75,3 +75,4 @@ class Recognized(NamedTuple):
     name: str
     location: Location
     result: Matmul | Refusal
+    runs_on_host: bool

@@ -5,22 +5,15 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
+from tensorcore_audit.matmul.conditions import Condition
 from tensorcore_audit.matmul.counting import MIRRORED, Bound, count_trips
 from tensorcore_audit.matmul.declarations import Declarer, assigned
 from tensorcore_audit.matmul.expressions import Scope
-from tensorcore_audit.matmul.operators import (
-    COUNTER_MARK,
-    advanced,
-    binary,
-    constant_of,
-    convert,
-    number,
-    varies,
-)
-from tensorcore_audit.matmul.polynomial import ONE, Polynomial, collected
+from tensorcore_audit.matmul.operators import advanced, binary, constant_of, convert, number
+from tensorcore_audit.matmul.polynomial import Polynomial, collected
 from tensorcore_audit.matmul.scalars import INT, SCALARS
 from tensorcore_audit.matmul.syntax import LOOPS, assigned_names, bare, name_in, part, row, text
-from tensorcore_audit.matmul.threads import THREAD_INDICES
+from tensorcore_audit.matmul.threads import COUNTER_MARK, THREAD_INDICES
 from tensorcore_audit.matmul.values import (
     Carried,
     Guard,
@@ -37,7 +30,6 @@ from tensorcore_audit.matmul.values import (
 )
 from tensorcore_audit.matmul.verdict import MatmulReject
 
-_NEGATED = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 _DECLARATIONS = ("declaration", "type_definition", "alias_declaration", "using_declaration", "enum_specifier")
 
 
@@ -70,31 +62,41 @@ class Walker(Declarer):
     def _set(self, variable: Variable, value: Value) -> None:
         variable.value, variable.guards = value, self.guards
 
+    def _store(self, at: Pointer, sign: str, value: Value, node: Node) -> None:
+        value = binary(sign, self.load(at, node), value) if sign else value
+        stored = convert(value, at.array.element) if at.array.element else value
+        self.stores.append(Store(at.array, at.offset, stored, row(node), self.loops, self.guards))
+
+    def _atomic_add(self, node: Node) -> None:
+        match [*map(self.evaluate, part(node, "arguments").named_children)]:
+            case [Pointer(dims=()) as at, value]:
+                self._store(at, "+", convert(value, at.array.element), node)
+            case _:
+                self.unsupported(node)
+
     def _assign(self, target: Node, sign: str, value: Value) -> None:
         variable = self.scope.get(name_in(bare(target)))
         if isinstance(variable, Variable):
             value = binary(sign, self.read(variable), value) if sign else value
             self._set(variable, assigned(value, variable.type, is_pointer=variable.is_pointer))
         elif at := self.address(target):
-            value = binary(sign, self.load(at, target), value) if sign else value
-            stored = convert(value, at.array.element) if at.array.element else value
-            self.stores.append(Store(at.array, at.offset, stored, row(target), self.loops, self.guards))
+            self._store(at, sign, value, target)
         else:
             self.obstacle(MatmulReject.SideEffect, f"it also writes to {text(target)[:60]}", target)
 
     def _memset(self, node: Node) -> None:
         at, byte, size, *_ = (*map(self.evaluate, part(node, "arguments").named_children), None, None, None)
         element = at.array.element if isinstance(at, Pointer) else None
-        if not (isinstance(at, Pointer) and element and byte and is_zero(byte) and isinstance(size, Integer)):
+        if not (isinstance(at, Pointer) and element and byte and isinstance(size, Integer)):
             self.unsupported(node)
-        elif any(factor % (element.bits // 8) for _, factor in size.value.terms):
+            return
+        if not is_zero(byte) or any(factor % (element.bits // 8) for _, factor in size.value.terms):
             self.unsupported(node)
-        else:
-            trips = collected((monomial, factor * 8 // element.bits) for monomial, factor in size.value.terms)
-            loop = Loop(f"byte{COUNTER_MARK}{node.start_byte}", row(node), trips=trips)
-            each = Integer(SCALARS["s64"], value=Polynomial.of(loop.counter))
-            index = advanced(Pointer(array=at.array, offset=at.offset), each).offset
-            self.stores.append(Store(at.array, index, byte, row(node), (*self.loops, loop), self.guards))
+        trips = collected((monomial, factor * 8 // element.bits) for monomial, factor in size.value.terms)
+        loop = Loop(f"element{COUNTER_MARK}{node.start_byte}", row(node), trips=trips)
+        each = Integer(SCALARS["s64"], value=Polynomial.of(loop.counter))
+        index = advanced(Pointer(array=at.array, offset=at.offset), each).offset
+        self.stores.append(Store(at.array, index, byte, row(node), (*self.loops, loop), self.guards))
 
     def _effect(self, node: Node) -> None:
         node = bare(node)
@@ -109,53 +111,40 @@ class Walker(Declarer):
             )
         elif node.type == "update_expression":
             self._assign(part(node, "argument"), text(part(node, "operator"))[0], number(1))
+        elif library == "atomicAdd":
+            self._atomic_add(node)
         elif library == "memset":
             self._memset(node)
         elif library not in ("__syncthreads", "__syncwarp"):
             self.evaluate(node)
 
-    def _guards(self, node: Node, *, holds: bool) -> set[Guard] | None:
-        """The bounds on thread indices that a condition amounts to, or None if it says anything else."""
-        node = bare(node)
-        sign = text(node.child_by_field_name("operator"))
-        if sign in ("!", "not"):
-            return self._guards(part(node, "argument"), holds=not holds)
-        if sign in (("&&", "and") if holds else ("||", "or")):
-            first, second = (self._guards(part(node, side), holds=holds) for side in ("left", "right"))
-            return None if first is None or second is None else first | second
-        if sign not in _NEGATED:
-            return None
-        sign = sign if holds else _NEGATED[sign]
-        low, high = (
-            self.evaluate(part(node, side)) for side in ("left", "right")[:: 1 if "<" in sign else -1]
-        )
-        if not isinstance(low, Integer) or not isinstance(high, Integer):
-            return None
-        self.named_threads |= {low.value.symbol or ""} & THREAD_INDICES.keys()
-        bound = high.value + ONE if "=" in sign else high.value
-        if low.value.symbol in THREAD_INDICES and not any(map(varies, bound.symbols)):
-            return {Guard(low.value.symbol, bound)}
-        return None
+    def _under(self, guards: frozenset[Guard], statements: list[Node], node: Node) -> None:
+        outer = self.guards
+        self.guards |= guards
+        self.block(statements)
+        if self.guards != outer | guards:
+            self.obstacle(MatmulReject.NotPlainProduct, "it returns under a nested condition", node)
+        self.guards = outer
 
     def _branch(self, node: Node) -> None:
-        condition, body = part(node, "condition"), part(node, "consequence")
-        otherwise = node.child_by_field_name("alternative")
+        condition, body = self.evaluate(part(node, "condition")), part(node, "consequence")
+        alternative = node.child_by_field_name("alternative")
+        otherwise = alternative.named_children if alternative else []
         only = body.named_children if body.type == "compound_statement" else [body]
         leaves = [name_in(each) for each in only] == ["return;"] and not self.loops
-        guards = None if otherwise else self._guards(condition, holds=not leaves)
+        guards = None
+        if isinstance(condition, Condition) and (leaves or not otherwise):
+            guards = condition.if_false if leaves else condition.if_true
+        self.named_threads |= {guard.thread for guard in guards or () if guard.thread}
         if guards is None:
-            detail = f"the work depends on the condition {text(condition)[:60]}"
+            detail = f"the work depends on the condition {text(part(node, 'condition'))[:60]}"
             self.obstacle(MatmulReject.NotPlainProduct, detail, node)
-            self.block([body, *(otherwise.named_children if otherwise else ())])
+            self.block([body, *otherwise])
         elif leaves:
             self.guards |= guards
+            self.block(otherwise)
         else:
-            outer = self.guards
-            self.guards |= guards
-            self.block([body])
-            if self.guards != outer | guards:
-                self.obstacle(MatmulReject.NotPlainProduct, "it returns under a nested condition", node)
-            self.guards = outer
+            self._under(guards, [body], node)
 
     def _counter(self, node: Node, changed: dict[str, Variable]) -> _Counter | None:
         condition = node.child_by_field_name("condition")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from tensorcore_audit.binaries.loading import OLDEST_ASSEMBLED
 from tensorcore_audit.binaries.scan import SOURCE_SUFFIXES, ScanOptions
 from tensorcore_audit.binaries.source import Flags
 from tensorcore_audit.files.text import write_atomically
@@ -17,7 +18,6 @@ from tensorcore_audit.model.problems import did_you_mean, refusal
 from tensorcore_audit.model.targets import Target
 
 _NO_OVERLAP = "distinct parameters do not overlap"
-_FULL_LAUNCH = "its launch gives each guarded index one thread"
 
 
 class FunctionRecord(Struct, frozen=True):
@@ -64,12 +64,12 @@ class Finding(NamedTuple):
 
     @property
     def record(self) -> FunctionRecord:
-        (name, location, result), (precision, notes, primitives) = self.function, self.resolution
+        (name, location, result, _), (precision, notes, primitives) = self.function, self.resolution
         if isinstance(result, Refusal):
             where, note = result.location, f"not proved to be a plain matmul: {result.detail}"
             return FunctionRecord(where.file, name, where.line, result.reason.name, notes=[note])
         matrices = {"a": result.a, "b": result.b, "c": result.c}
-        given = f"{_NO_OVERLAP}, and {_FULL_LAUNCH}" if result.uses_threads else _NO_OVERLAP
+        given = ", and ".join((_NO_OVERLAP, *result.launch))
         return FunctionRecord(
             location.file,
             name,
@@ -88,6 +88,15 @@ class Finding(NamedTuple):
         )
 
 
+def _label(function: Recognized) -> str:
+    """Tells overloads apart."""
+    return f"{function.name}:{function.location.line}"
+
+
+def _is_named(function: Recognized, name: str) -> bool:
+    return any(f"::{each}".endswith(f"::{name}") for each in (function.name, _label(function)))
+
+
 def survey(
     files: Sequence[Path], flags: Flags, target: Target, precision: MatmulPrecision, name: str | None
 ) -> list[Finding]:
@@ -98,7 +107,7 @@ def survey(
         if not own:
             raise refusal("no-functions", "defines no C or CUDA function", path)
         functions += own
-    chosen = [each for each in functions if not name or f"::{each.name}".endswith(f"::{name}")]
+    chosen = [each for each in functions if not name or _is_named(each, name)]
     if not chosen:
         hint = did_you_mean(name or "", [each.name for each in functions])
         raise refusal("bad-value", f'no function is called "{name}"{hint}')
@@ -116,10 +125,10 @@ def survey(
 def _only_replacement(findings: list[Finding]) -> Replacement:
     matmuls = [each for each in findings if isinstance(each.function.result, Matmul)]
     if len(matmuls) > 1:
-        names = ", ".join(each.function.name for each in matmuls)
+        names = ", ".join(_label(each.function) for each in matmuls)
         raise refusal("bad-value", f"--emit takes one matmul; choose among {names} with --function")
     furthest = max(findings, key=lambda each: each.record.verdict != "NoLoopNest")
-    (name, location, result), resolution = next(iter(matmuls), furthest)
+    (name, location, result, _), resolution = next(iter(matmuls), furthest)
     if isinstance(result, Refusal):
         raise refusal("nothing-to-emit", f"{name} is {result}", result.location.file, result.location.line)
     if not resolution.precision:
@@ -130,6 +139,10 @@ def _only_replacement(findings: list[Finding]) -> Replacement:
 def replace(findings: list[Finding], path: Path, options: ScanOptions, *, force: bool) -> Emitted:
     """The file is written only once its kernels have compiled and scanned as they should."""
     replacement = _only_replacement(findings)
+    if options.target and options.target.sm < OLDEST_ASSEMBLED:
+        raise refusal(
+            "missing-tool", f"CUDA 13 cannot compile for {options.target}, so the kernel cannot be checked"
+        )
     if path.suffix.lower() not in SOURCE_SUFFIXES:
         raise refusal("bad-value", "--emit writes CUDA source; give a name that ends in .cu", path)
     if path.exists() and any(path.samefile(each.function.location.file) for each in findings):

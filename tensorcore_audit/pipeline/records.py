@@ -64,7 +64,8 @@ def _remedy(judged: JudgedOp, cause: str, advisor: SourceAdvisor) -> str:
             for piece in judged.uncovered
         ):
             notes.append(
-                f"The exemption at line {entry.line} covers only {counted(entry.max_count, 'call')}, and there are more."
+                f"The exemption at line {entry.line} covers only "
+                f"{counted(entry.max_count, 'call')}, and there are more."
             )
     return " ".join(filter(None, (*notes, advisor.advise(judged.placed) if judged.uncovered else None)))
 

@@ -51,6 +51,18 @@ class Run:
     unused: list[Exemption]
 
     @property
+    def files(self) -> list[Path | None]:
+        """What was read, which no output may overwrite."""
+        kernels = (each.kernel for judged in self.ops for each in judged.placed.kernels)
+        return [
+            self.policy.path,
+            *self.options.kernels,
+            *(Path(graph.input) for graph in self.graphs),
+            *(path for entry in self.policy.exemptions for path in entry.evidence),
+            *{kernel.supplied.source for kernel in kernels if kernel.supplied},
+        ]
+
+    @property
     def passed(self) -> bool:
         failing = ("error", "warning") if self.options.strict else ("error",)
         return not any(op.uncovered for op in self.ops) and not any(

@@ -7,7 +7,6 @@ from tensorcore_audit.binaries.scan import SOURCE_SUFFIXES
 from tensorcore_audit.binaries.source import parse_flags
 from tensorcore_audit.model.graph import Graph, Supplied
 from tensorcore_audit.model.placed import PlacedOp
-from tensorcore_audit.model.problems import AuditError
 from tensorcore_audit.model.symbols import function_name
 
 
@@ -20,7 +19,7 @@ def _advice(supplied: Supplied, name: str, graph: Graph) -> str | None:
     flags = parse_flags(supplied.flags, Path(graph.input).parent if graph.format == "plan" else Path())
     try:
         functions = recognize(supplied.source, flags, target.sm) if target else []
-    except AuditError:  # the compiler took the source, so the audit goes on without the advice
+    except Exception:  # the compiler took the source, so the audit goes on without the advice
         return None
     found = [each for each in functions if name in (each.name, each.name.rpartition("::")[2])]
     if len(found) != 1 or not target:
@@ -35,7 +34,10 @@ def _advice(supplied: Supplied, name: str, graph: Graph) -> str | None:
     command += ["--emit", f"{stem}_tc.cu"] if resolution.precision else []
     action = "For a replacement" if resolution.precision else "For the choices of precision"
     article = "an" if result.shape[0] in "8AEFHILMNORSXaefhilmnorsx" else "a"
-    return f"In {function}, this is {article} {result.shape} matmul. {action}:\ntensorcore-audit {shlex.join(command)}"
+    return (
+        f"In {function}, this is {article} {result.shape} matmul. "
+        f"{action}:\ntensorcore-audit {shlex.join(command)}"
+    )
 
 
 class SourceAdvisor:

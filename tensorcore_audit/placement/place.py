@@ -14,6 +14,8 @@ from tensorcore_audit.placement.rules import Setting, known_cause, predict
 
 Declarations = Callable[[Kernel], Claim | None]
 
+_FEW_ROWS = 64
+
 
 def _is_settled(facts: NameFacts) -> bool:
     return facts.rule is not None and facts.rule.unit != "unknown"
@@ -52,7 +54,14 @@ def _was_compiled_out(placed: PlacedKernel, setting: Setting) -> bool:
 def _cuda_core_cause(op: Op, culprit: PlacedKernel, setting: Setting) -> str:
     kernel, rule = culprit.kernel, name_facts(culprit.kernel.name).rule
     is_own = rule is None or kernel.supplied is not None
-    hint = rule.cause if rule and not is_own else "gemv" if "gemv" in kernel.name.lower() else None
+    has_few_rows = not op.rows or op.rows.first <= _FEW_ROWS
+    hint = (
+        rule.cause
+        if rule and not is_own
+        else "gemv"
+        if "gemv" in kernel.name.lower() and has_few_rows
+        else None
+    )
     cause = known_cause(op, op.rows, setting, hint, own=is_own)
     if cause:
         return cause

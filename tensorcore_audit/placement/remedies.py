@@ -36,7 +36,10 @@ def _dtype_unsupported(placed: PlacedOp) -> str:
     target, dtype = placed.graph.target, placed.op.dtype or ""
     choices = ("s8",) if dtype[0] in "su" else ("f16", "bf16", "tf32")
     usable = [each for each in choices if target and target.multiplies(each)] or ["f16"]
-    return f"The tensor cores of {target} do not multiply {dtype}. Use {' or '.join(usable)} if its range and accuracy suffice."
+    return (
+        f"The tensor cores of {target} do not multiply {dtype}. "
+        f"Use {' or '.join(usable)} if its range and accuracy suffice."
+    )
 
 
 def _unknown_shape(placed: PlacedOp) -> str:
@@ -47,9 +50,15 @@ def _unknown_shape(placed: PlacedOp) -> str:
 
 def _no_kernel(placed: PlacedOp) -> str:
     if any(each.placement.basis == "declared" for each in placed.kernels):
-        return f"A {placed.op.kind} cannot be declared to be memory work. Drop the declaration and add an exemption."
+        return (
+            f"A {placed.op.kind} cannot be declared to be memory work. "
+            "Drop the declaration and add an exemption."
+        )
     if placed.graph.recorded:
-        return "The recording lacks the kernel that did this op's work. Record a whole step again, with CUDA activity on."
+        return (
+            "The recording lacks the kernel that did this op's work. "
+            "Record a whole step again, with CUDA activity on."
+        )
     return (
         "The plan gives no kernel that does this op's work. List one, or drop `kernels` for a library call."
     )
@@ -71,11 +80,17 @@ def _built_for_older(placed: PlacedOp) -> str:
 
 def _emulated(placed: PlacedOp) -> str:
     asked = ", ".join(atom for each in placed.offending_kernels if each.code for atom in each.code.emulated)
-    return f"The source asks for {asked}, which this GPU emulates on CUDA cores. Use WMMA or a native shape such as m16n8k16."
+    return (
+        f"The source asks for {asked}, which this GPU emulates on CUDA cores. "
+        "Use WMMA or a native shape such as m16n8k16."
+    )
 
 
 def _scalar(placed: PlacedOp) -> str:
-    text = "The kernel multiplies and accumulates on CUDA cores. Rewrite it with WMMA or CUTLASS, or call a library."
+    text = (
+        "The kernel multiplies and accumulates on CUDA cores. "
+        "Rewrite it with WMMA or CUTLASS, or call a library."
+    )
     is_known_contraction = placed.op.kind != "unknown" and Trait.BARE_KERNEL not in placed.op.traits
     return text if is_known_contraction else f'{text} If it is only a reduction, declare it unit = "memory".'
 
@@ -94,12 +109,17 @@ _REMEDIES: dict[str, str | Callable[[PlacedOp], str]] = {
         f"{placed.graph.target} has no tensor cores, so no dtype or kernel helps. "
         "Run on another GPU, or add a backlog exemption with `targets`."
     ),
-    "no-tile": "There is no MMA tile to fill: n or k is under 8, or the op is element-wise. Add a shape exemption.",
+    "no-tile": (
+        "There is no MMA tile to fill: n or k is under 8, or the op is element-wise. Add a shape exemption."
+    ),
     "dequant-gemv": (
         "Packed weights at few rows take a fused CUDA-core GEMV. Batch more rows, use a tensor-core kernel "
         "for packed weights such as Marlin, or add a backlog exemption for these rows."
     ),
-    "gemv": f"So few rows run as a GEMV on CUDA cores. Batch more rows, pad them onto a tensor-core kernel, or {_MEASURE}.",
+    "gemv": (
+        "So few rows run as a GEMV on CUDA cores. "
+        f"Batch more rows, pad them onto a tensor-core kernel, or {_MEASURE}."
+    ),
     "attention-math": (
         "Attention fell back to the math backend, which computes in fp32. Use f16 (or bf16 from sm_80), "
         "four-dimensional inputs and a head size that is a multiple of 8."
@@ -122,7 +142,9 @@ _REMEDIES: dict[str, str | Callable[[PlacedOp], str]] = {
         "Use an f16 model, or Q/DQ quantisation with TensorRT."
     ),
     "uncertain-path": "The library may run this op on either unit. Audit a profiler trace of the model.",
-    "unknown-op": "What this op computes is not known. Audit a profiler trace of the model, or add a backlog exemption.",
+    "unknown-op": (
+        "What this op computes is not known. Audit a profiler trace of the model, or add a backlog exemption."
+    ),
     "unknown-shape": _unknown_shape,
     "unrecognised-kernel": _unrecognised,
     "ambiguous-kernel": lambda placed: (
@@ -130,16 +152,25 @@ _REMEDIES: dict[str, str | Callable[[PlacedOp], str]] = {
     ),
     "no-kernel": _no_kernel,
     "opaque-call": lambda placed: (
-        f"Part of the kernel is hidden: {_first_kernel_fact(placed)}. Scan the linked, optimised build, {_DECLARE}."
+        f"Part of the kernel is hidden: {_first_kernel_fact(placed)}. "
+        f"Scan the linked, optimised build, {_DECLARE}."
     ),
     "debug-build": "A -G build hides the dataflow. Scan the optimised build; -lineinfo is harmless.",
-    "uninstantiated-template": 'Nothing instantiates this template. Do so in the file, or give entry = "name<...>" in a plan.',
+    "uninstantiated-template": (
+        'Nothing instantiates this template. Do so in the file, or give entry = "name<...>" in a plan.'
+    ),
     "no-loadable-code": lambda placed: (
         f"The file cannot run: {_first_kernel_fact(placed)}. Rebuild it for the target."
     ),
     "unreadable-code": lambda placed: f"The file could not be scanned: {_first_kernel_fact(placed)}",
-    "wrong-atom": "It runs on tensor cores, but not with an atom that [[require]] allows. Use a kernel built on one of those.",
-    "atom-unknown": f"[[require]] asks for certain atoms, and this op's is not known. Pass its binary with --kernels, {_DECLARE}.",
+    "wrong-atom": (
+        "It runs on tensor cores, but not with an atom that [[require]] allows. "
+        "Use a kernel built on one of those."
+    ),
+    "atom-unknown": (
+        "[[require]] asks for certain atoms, and this op's is not known. "
+        f"Pass its binary with --kernels, {_DECLARE}."
+    ),
 }
 CAUSES = tuple(_REMEDIES)
 

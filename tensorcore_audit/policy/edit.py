@@ -1,16 +1,15 @@
 """Changes exemptions.toml, keeping its comments, order and line endings."""
 
 from codecs import BOM_UTF8
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import tomlkit
-from tomlkit.items import Table
 
 from tensorcore_audit.files.lines import key_lines
 from tensorcore_audit.files.text import read_text, write_atomically
-from tensorcore_audit.files.toml_writing import entry_text
+from tensorcore_audit.files.toml_writing import entry_text, toml_value
 from tensorcore_audit.model.problems import refusal
 from tensorcore_audit.policy.parse import parse_policy
 
@@ -54,14 +53,19 @@ class PolicyEditor:
     def remove(self, position: int) -> None:
         self._changes[position] = ""
 
-    def rewrite(self, position: int, *changes: Callable[[Table], None]) -> None:
-        """Replace an entry with one changed copy for each function. The first keeps the comment."""
+    def rewrite(self, position: int, *changes: Mapping[str, object]) -> None:
+        """Replace an entry with one copy for each set of new values. The first keeps the comment above.
+
+        None turns a key's line into a comment, so that nothing the user wrote is lost.
+        """
         start, header, end = self._span(position)
         copies = []
-        for change in changes:
-            document = tomlkit.parse("".join(self._lines[header:end]))
+        for values in changes:
+            dropped = {self._starts.get(("exempt", position, key)) for key in values if values[key] is None}
+            lines = enumerate(self._lines[header:end], header + 1)
+            document = tomlkit.parse("".join("# " * (number in dropped) + line for number, line in lines))
             entries: Any = document["exempt"]
-            change(entries[0])
+            entries[0].update({key: toml_value(value) for key, value in values.items() if value is not None})
             copies.append(document.as_string())
         self._changes[position] = "".join(self._lines[start:header]) + "\n".join(copies)
 

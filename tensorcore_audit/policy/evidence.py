@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from tensorcore_audit.files.text import decode_json, map_file, write_atomically
 from tensorcore_audit.model import limits
-from tensorcore_audit.model.graph import Rows
+from tensorcore_audit.model.graph import Kernel, Op, Rows
 from tensorcore_audit.model.placed import PlacedOp
 from tensorcore_audit.model.problems import refusal
 from tensorcore_audit.model.symbols import comparable
@@ -25,6 +25,7 @@ _FORMAT_HINT = "an evidence file"
 class Timing(Struct, frozen=True):
     name: str
     samples_us: Annotated[list[Annotated[float, Meta(gt=0)]], Meta(min_length=1)]
+    digest: str | None = None  # of a plan's kernel
 
     @property
     def estimate(self) -> Estimate:
@@ -59,6 +60,12 @@ class Contest(Struct, frozen=True):
     cuda_core: Annotated[list[Timing], Meta(min_length=1)]
     tensor_core: Annotated[list[Timing], Meta(min_length=1)]
     setup: Setup
+    unfit: list[str] = []  # digests of the plan's rivals that cannot run this row, which they do not serve
+
+    @property
+    def field(self) -> set[str]:
+        """The rivals that were tried. A library's numbered algorithms count as one."""
+        return {*self.unfit, *(each.digest or each.name.partition(" #")[0] for each in self.tensor_core)}
 
     @property
     def best_cuda_core(self) -> Timing:
@@ -81,6 +88,13 @@ class Device(Struct, frozen=True):
     def target(self) -> Target:
         return device_target(self.name, *self.capability)
 
+    def counts_for(self, target: Target) -> bool:
+        """A MIG slice has a fraction of the bandwidth, so it speaks only for such a slice."""
+        is_slice, wants_slice = (
+            "MIG" in name.upper().split() for name in (self.name, target.label or self.name)
+        )
+        return target.includes(self.target) and is_slice == wants_slice
+
 
 class Evidence(Struct, frozen=True):
     schema: int
@@ -92,14 +106,32 @@ class _Versioned(Struct):
     schema: int
 
 
+def _identity(kernel: Kernel) -> str:
+    known = kernel.supplied or kernel.code
+    return f"sha256:{known.digest}" if known else comparable(kernel.name)
+
+
+def plan_rivals(placed: PlacedOp) -> list[tuple[Kernel, Rows | None]]:
+    """The plan's tensor-core kernels for this site and precision, each with the rows that it serves."""
+
+    def precision(op: Op) -> list[str]:
+        return [(each or "").replace("tf32", "f32") for each in (op.dtype, op.weights or op.dtype)]
+
+    ops = placed.graph.ops if placed.graph.format == "plan" else ()
+    return [
+        (kernel, op.rows)
+        for op in ops
+        if op.site == placed.op.site and precision(op) == precision(placed.op)
+        for kernel in op.kernels or ()
+        if kernel.supplied and kernel.code and kernel.code.unit == "tensor_core"
+    ]
+
+
 def subject_of(placed: PlacedOp) -> Subject | None:
     op, shape = placed.op, placed.op.shape
     if op.kind != "matmul" or not (op.dtype and shape.n and shape.k and shape.batch):
         return None
-    kernels = sorted(
-        f"sha256:{kernel.supplied.digest}" if kernel.supplied else comparable(kernel.name)
-        for kernel in placed.offending_kernels
-    )
+    kernels = sorted(map(_identity, placed.offending_kernels))
     return Subject(op.dtype, op.weights or op.dtype, shape.n, shape.k, shape.batch, tuple(kernels))
 
 

@@ -161,6 +161,10 @@ class Judge:
             where = f"{site} and {counted(len(others), 'more site')}" if others else site
             message = f"the {exemption.kind.value} exemption does not hold for {where}: {first.message}"
             problems.append(Problem("error", code, message, file, exemption.line))
+        problems += [
+            Problem("advice", "evidence-caveat", f"{site}: {text}", file, line)
+            for (line, text), site in self._verifier.caveats.items()
+        ]
         message = "this exemption clears nothing; remove it, or run `tensorcore-audit prune`"
         problems += [
             Problem("warning", "unused-exemption", message, file, each.line) for each in self.unused()

@@ -1,17 +1,22 @@
 """Checks what each kind of exemption claims."""
 
 import shlex
+from collections import defaultdict
+from collections.abc import Iterator
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from tensorcore_audit.model.graph import MIN_TILE, Rows, Trait
+from tensorcore_audit.model.graph import MIN_TILE, Kernel, Rows, Trait
 from tensorcore_audit.model.placed import PlacedOp, Route
 from tensorcore_audit.policy.entries import Exemption, ExemptKind
 from tensorcore_audit.policy.evidence import (
     Contest,
+    Device,
     Evidence,
     Subject,
+    plan_rivals,
     read_evidence,
     rows_to_measure,
     subject_of,
@@ -56,6 +61,7 @@ def _differences(wanted: Subject, contest: Contest, *, is_supplied: bool) -> lis
 class Verifier:
     def __init__(self, today: date, bench_options: tuple[str, ...] = ()) -> None:
         self._today, self._bench_options = today, bench_options
+        self.caveats: dict[tuple[int | None, str], str] = {}  # by line and text: the first site
         self._files: dict[Path, Evidence] = {}
 
     def verify(self, exemption: Exemption, placed: PlacedOp, route: Route) -> Refutation | None:
@@ -74,12 +80,8 @@ class Verifier:
             message = "only a CUDA-core matmul of known dtype and shape can be measured. Use a backlog entry"
             return Refutation("evidence-missing", message)
         found = self._verify_measured(exemption, placed, subject, route.rows)
-        command = [
-            "bench",
-            placed.graph.input,
-            *self._bench_options,
-            "--write",
-        ]
+        flags = [flag for flag in self._bench_options if flag not in ("--tf32", "--no-tf32")]
+        command = ["bench", placed.graph.input, *flags, *["--tf32"] * (subject.dtype == "f32"), "--write"]
         return found and found._replace(
             message=f"{found.message}. To measure it:\ntensorcore-audit {shlex.join(command)}"
         )
@@ -95,42 +97,75 @@ class Verifier:
         absent = [path for path in exemption.evidence if not path.is_file()]
         if absent or not exemption.evidence:
             return Refutation(
-                "evidence-missing", f"{absent[0]} does not exist" if absent else "it names no evidence"
+                "evidence-missing",
+                f"{absent[0]} does not exist; measure it, or drop it from `evidence`"
+                if absent
+                else "it names no evidence",
             )
         target, files = placed.graph.target, [self._evidence(path) for path in exemption.evidence]
-        contests = [
-            each for file in files if target and target.includes(file.device.target) for each in file.contests
-        ]
-        if not contests:
+        by_device: dict[Device, list[Contest]] = defaultdict(list)
+        for file in (each for each in files if target and each.device.counts_for(target)):
+            by_device[file.device] += file.contests
+        if not any(by_device.values()):
             wanted = f"not {target}" if target else "and this input's GPU is not known: pass --target"
             return Refutation("evidence-stale", f"the evidence is from {files[0].device.target}, {wanted}")
         is_supplied = any(kernel.supplied for kernel in placed.offending_kernels)
-        gaps = [_differences(subject, contest, is_supplied=is_supplied) for contest in contests]
-        if all(gaps):
-            nearest = min(gaps, key=len)
+        differences = partial(_differences, subject, is_supplied=is_supplied)
+        if nearest := min((differences(each) for own in by_device.values() for each in own), key=len):
             return Refutation("evidence-stale", f"the evidence is for {'; '.join(nearest)}")
-        contests = [
-            each
-            for each, gap in zip(contests, gaps, strict=True)
-            if not gap and rows.first <= each.m <= rows.last
+        rivals = [kernel for kernel, _ in plan_rivals(placed)]
+        relevant = [
+            [each for each in own if not differences(each) and rows.first <= each.m <= rows.last]
+            for own in by_device.values()
         ]
-        return _judge_contests(contests, rows, exemption.tolerance)
+        # One GPU must hold all the rows, and none may show a loss.
+        findings = [_judge_contests(own, rows, exemption.tolerance, rivals) for own in relevant]
+        losses = [each for each in findings if each and each.code == "evidence-refutes"]
+        if losses or all(findings):
+            return (losses or findings)[0]
+        for caveat in _caveats(relevant[findings.index(None)], rivals):
+            self.caveats.setdefault((exemption.line, caveat), placed.op.site)
+        return None
 
 
-def _judge_contests(contests: list[Contest], rows: Rows, tolerance: float) -> Refutation | None:
-    def described(contest: Contest) -> str:
+def _caveats(contests: list[Contest], rivals: list[Kernel]) -> Iterator[str]:
+    if any(each.stand_in for each in contests):
+        yield "a stand-in was timed, not the kernel that runs"
+    with_library = {each.m for each in contests if any(name.startswith("cuBLASLt") for name in each.field)}
+    if with_library != {each.m for each in contests}:
+        yield "cuBLASLt was not among the rivals"
+    for kernel in (each for each in rivals if each.supplied and not each.supplied.launch):
+        yield f"the plan's {kernel.name} was not among the rivals, because it has no `launch`"
+
+
+def _judge_contests(
+    contests: list[Contest], rows: Rows, tolerance: float, rivals: list[Kernel]
+) -> Refutation | None:
+    def first(outcome: str, among: list[Contest]) -> tuple[str, str] | None:
+        contest = min((each for each in among if each.outcome(tolerance) == outcome), key=_row, default=None)
+        if not contest:
+            return None
         ours, theirs = contest.best_cuda_core, contest.best_tensor_core
-        return (
+        return theirs.name, (
             f"at m = {contest.m}, {ours.name} took {ours.estimate.median:.1f} µs "
             f"and {theirs.name} {theirs.estimate.median:.1f} µs"
         )
 
-    outcomes = {contest.outcome(tolerance): contest for contest in sorted(contests, key=lambda each: -each.m)}
-    if lost := outcomes.get("loss"):
-        return Refutation("evidence-refutes", f"{described(lost)}: use {lost.best_tensor_core.name}")
-    if unmeasured := sorted(set(rows_to_measure(rows)) - {contest.m for contest in contests}):
+    if lost := first("loss", contests):
+        return Refutation("evidence-refutes", f"{lost[1]}: use {lost[0]}")
+    needed = set(rows_to_measure(rows))
+    if unmeasured := sorted(needed - set(map(_row, contests))):
         return Refutation("evidence-missing", f"m = {', '.join(map(str, unmeasured))} was not measured")
-    if tied := outcomes.get("undecided"):
+    for kernel in rivals:
+        if kernel.supplied and kernel.supplied.launch:
+            contests = [each for each in contests if kernel.supplied.digest in each.field]
+            if needed - set(map(_row, contests)):
+                return Refutation("evidence-stale", f"the plan's {kernel.name}, as it is now, was not raced")
+    if tied := first("undecided", contests):
         advice = "more than the tolerance allows" if tolerance else "state a `tolerance` to accept a tie"
-        return Refutation("evidence-undecided", f"{described(tied)}, which is within the noise; {advice}")
+        return Refutation("evidence-undecided", f"{tied[1]}, which is within the noise; {advice}")
     return None
+
+
+def _row(contest: Contest) -> int:
+    return contest.m

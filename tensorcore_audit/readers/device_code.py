@@ -44,7 +44,10 @@ def read_device_code(path: Path, options: ReadOptions) -> list[Graph]:
                 location=Location(code.file, _definition_line(text_of(file), name) if is_source else None),
             )
         )
-    message = f"{counted(scanned.unloadable, 'translation unit')} built only for other GPUs cannot run, and went unaudited"
+    message = (
+        f"{counted(scanned.unloadable, 'translation unit')} built only "
+        "for other GPUs cannot run, and went unaudited"
+    )
     problems = (Problem("advice", "other-architectures", message, str(path)),) if scanned.unloadable else ()
     return [
         Graph(str(path), "binary", tuple(ops), target, problems=problems) for target, ops in by_target.items()

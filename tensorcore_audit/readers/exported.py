@@ -142,10 +142,16 @@ class _Walker:
         # model disabled itself, except that those are nested or keep CUDA's default of f16.
         may_be_lost = not enabled.as_bool and device.as_string == "cuda" and not scope.in_region
         if may_be_lost and self.autocast == region_dtype == "f16":
-            message = "a disabled CUDA autocast region is taken as enabled; if the model disables it, export on a GPU"
+            message = (
+                "a disabled CUDA autocast region is taken as enabled; "
+                "if the model disables it, export on a GPU"
+            )
             self.problems.append(Problem("warning", "autocast-ambiguous", message, self.label))
         elif may_be_lost and region_dtype == "bf16" and not self.autocast:
-            message = "a CUDA autocast region is saved as disabled when exported without a GPU; pass --autocast bf16"
+            message = (
+                "a CUDA autocast region is saved as disabled when exported without a GPU; "
+                "pass --autocast bf16"
+            )
             self.problems.append(Problem("advice", "autocast-ambiguous", message, self.label))
         is_on = enabled.as_bool or (may_be_lost and region_dtype == self.autocast)
         return inner._replace(autocast=region_dtype if is_on else None, in_region=True)
@@ -231,7 +237,10 @@ def read_program(data: memoryview, label: str, options: ReadOptions) -> list[Gra
         walker = _Walker(label, hints, overrides, options.autocast)
         walker.walk(graph, _Scope(set(weights), options.autocast))
         if "ATEN" in program.verifiers:
-            message = "run_decompositions has rewritten attention as fp32 bmm, which is not what runs; audit the export before it"
+            message = (
+                "run_decompositions has rewritten attention as fp32 bmm, which is not what runs; "
+                "audit the export before it"
+            )
             walker.problems.append(Problem("advice", "decomposed-graph", message, label))
         graphs.append(
             Graph(

@@ -130,7 +130,8 @@ def _weight_product(inputs: list[Info], _: Attributes) -> list[Info]:
 
 
 SHAPE_PRESERVING = (
-    "Gelu FastGelu BiasGelu QuickGelu BiasAdd BiasSoftmax BiasDropout RotaryEmbedding GroupNorm SkipGroupNorm "
+    "Gelu FastGelu BiasGelu QuickGelu BiasAdd BiasSoftmax "
+    "BiasDropout RotaryEmbedding GroupNorm SkipGroupNorm "
     "SimplifiedLayerNormalization LayerNormalization QLinearSigmoid QLinearLeakyRelu QLinearSoftmax Trilu"
 )
 # ONNX Runtime's own ops, for which onnx has no schema.

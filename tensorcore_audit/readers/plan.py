@@ -22,8 +22,8 @@ _OPS: dict[Kind, str] = {
     "conv": "conv depthwise_conv",
     "attention": "attention sdpa",
     "recurrence": "recurrence rnn scan selective_scan",
-    "memory": "memory elementwise norm layernorm rmsnorm activation reduce reduction rope rotary pool pooling "
-    "quantize cast sampling allreduce all_reduce allgather collective swiglu kv_cache residual bias",
+    "memory": "memory elementwise norm layernorm rmsnorm activation reduce reduction rope rotary pool "
+    "pooling quantize cast sampling allreduce all_reduce allgather collective swiglu kv_cache residual bias",
 }
 _KINDS = {name: kind for kind, names in _OPS.items() for name in names.split()}
 _FRAMEWORK_ALIASES = {

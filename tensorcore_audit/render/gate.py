@@ -87,8 +87,10 @@ def _cause(
     _listed(
         page, "in", [op.input for op in ops] if len({each.input for each in report.inputs}) > 1 else [], limit
     )
-    for text in list(dict.fromkeys(op.remedy or "" for op in ranked))[:limit]:
+    remedies = list(dict.fromkeys(op.remedy or "" for op in ranked))
+    for text in remedies[:limit]:
         page.paragraph(text, ("help: ", "cyan"), 2)
+    page.more(len(remedies) - len(remedies[:limit]), "remedies")
 
 
 def closing(page: Page, report: Report, everything: bool) -> None:

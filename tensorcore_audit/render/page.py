@@ -57,7 +57,7 @@ class Page:
             self.paragraph(problem.message, (f"{problem.heading}: ", f"bold {STYLES[problem.severity]}"))
 
     def _fitted(self, name: str, *, elide: bool) -> list[str]:
-        """A name wider than the page is broken, or loses its start to a star, which leaves a valid pattern."""
+        """A name wider than the page is broken, or loses its start to a star and so stays a pattern."""
         room = max(self.width - 2, 20)
         if elide and len(name) > room:
             tail = name[1 - room :]
