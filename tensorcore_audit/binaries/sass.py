@@ -1,7 +1,7 @@
 """From the machine code of many functions to what each one does."""
 
 import hashlib
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from itertools import accumulate
@@ -13,13 +13,16 @@ from tensorcore_audit.binaries.cubin import INSTRUCTION_BYTES, Function
 from tensorcore_audit.binaries.dataflow import find_accumulations
 from tensorcore_audit.binaries.disassembler import disassemble
 from tensorcore_audit.binaries.elf import DamagedBinary
-from tensorcore_audit.binaries.program import MOST_INSTRUCTIONS, Index, Program, where
+from tensorcore_audit.binaries.program import MOST_INSTRUCTIONS, Index, Mask, Program, where
 from tensorcore_audit.binaries.vocabulary import Keys, Role, Vocabulary, Words, examples_of, keys_of
 
 _UNROLLED_CALLS = 3
 _CHUNK = 120_000  # instructions; keeps the columns in the processor's cache
 # A matrix word without its guard, registers and scheduling bits: opcode, wgmma's shape, and modifiers.
 _MATRIX_BITS = np.array([0xFFF, 0xFFE00000, 0x0FFFFF00, 0], np.uint32)
+
+# nvdisasm takes long to start, so these are named in full in its first call. A miss only costs a second one.
+_LIKELY_MATRIX = np.isin(np.arange(1 << 16) & 0x1FF, (0x36, 0x37, 0x3C, 0x3D, 0x3F, *range(0x1F0, 0x1F4)))
 
 
 class Summary(NamedTuple):
@@ -65,9 +68,9 @@ def _chunk(functions: list[Function]) -> _Chunk:
     return _Chunk(functions, words, keys, np.fromiter(starts, np.int32), examples_of(words, keys))
 
 
-def _matrix_words(chunk: _Chunk, vocabulary: Vocabulary) -> tuple[dict[int, bytes], Counter[tuple[int, int]]]:
+def _matrix_words(chunk: _Chunk, is_matrix: Mask) -> tuple[dict[int, bytes], Counter[tuple[int, int]]]:
     """An example of each kind of matrix word, and how often each function has each kind."""
-    at = where(vocabulary.role.take(chunk.keys) == Role.MATRIX)
+    at = where(is_matrix.take(chunk.keys))
     bits = (chunk.words[at] & _MATRIX_BITS).astype(np.uint64)
     kinds = bits[:, 2] << np.uint64(32) | bits[:, 1] | bits[:, 0]
     distinct, first = np.unique(kinds, return_index=True)
@@ -108,15 +111,18 @@ def _scalar_work(chunk: _Chunk, vocabulary: Vocabulary) -> list[Summary]:
 
 
 def summarise(functions: list[Function], vocabulary: Vocabulary, pool: Executor) -> list[Summary]:
+    # Freeing one large block makes glibc keep the many smaller ones below, instead of mapping each anew.
+    np.empty(_CHUNK * 256, np.uint8)
     chunks = list(pool.map(_chunk, _grouped(functions)))
-    vocabulary.learn({key: word for chunk in chunks for key, word in chunk.examples.items()})
-    matrices = [_matrix_words(chunk, vocabulary) for chunk in chunks]
-    examples = {kind: word for found, _ in matrices for kind, word in found.items()}
-    # Only now is it known which words multiply matrices. They are named in full while the dataflow runs.
-    naming = pool.submit(disassemble, b"".join(examples.values()), vocabulary.sm)
-    by_chunk = list(pool.map(lambda chunk: _scalar_work(chunk, vocabulary), chunks))
-    opcodes = {kind: text.split()[0] for kind, text in zip(examples, naming.result(), strict=True)}
-    for summaries, (_, counts) in zip(by_chunk, matrices, strict=True):
+    likely = pool.map(lambda chunk: _matrix_words(chunk, _LIKELY_MATRIX)[0], chunks)
+    vocabulary.learn(dict(ChainMap(*(chunk.examples for chunk in chunks))), dict(ChainMap(*likely)))
+    is_matrix = vocabulary.role == Role.MATRIX
+
+    def summarise_chunk(chunk: _Chunk) -> list[Summary]:
+        summaries, (examples, counts) = _scalar_work(chunk, vocabulary), _matrix_words(chunk, is_matrix)
+        vocabulary.learn({}, examples)
         for (function, kind), count in counts.items():
-            summaries[function].opcodes[opcodes[kind]] += count
-    return [summary for summaries in by_chunk for summary in summaries]
+            summaries[function].opcodes[vocabulary.opcodes[kind]] += count
+        return summaries
+
+    return [summary for summaries in pool.map(summarise_chunk, chunks) for summary in summaries]

@@ -125,19 +125,24 @@ class Vocabulary:
     def __init__(self, sm: int) -> None:
         self.sm, self._learning = sm, Lock()
         self.mnemonics: dict[int, str] = {}
+        self.opcodes: dict[int, str] = {}  # by kind of matrix word, with all modifiers
         self.role = np.full(1 << 16, Role.OTHER, np.uint8)
         self.places = np.zeros((3, 1 << 16), np.uint8)
         self.width = np.zeros(1 << 16, np.uint8)  # how many registers it writes
         self.writes_uniform = np.zeros(1 << 16, np.bool_)
         self.traits = {trait: np.zeros(1 << 16, np.bool_) for trait in _TRAITS}
 
-    def learn(self, examples: dict[int, bytes]) -> None:
-        """Name the keys that are new, each by one example, in one call."""
+    def learn(self, examples: dict[int, bytes], kinds: dict[int, bytes]) -> None:
+        """Name the keys and the kinds of matrix word that are new, each by one example, in one call."""
         with self._learning:
-            self._learn({key: word for key, word in examples.items() if key not in self.mnemonics})
+            keys = {key: word for key, word in examples.items() if key not in self.mnemonics}
+            kinds = {kind: word for kind, word in kinds.items() if kind not in self.opcodes}
+            texts = disassemble(b"".join([*keys.values(), *kinds.values()]), self.sm)
+            self.opcodes.update(zip(kinds, (text.split()[0] for text in texts[len(keys) :]), strict=True))
+            self._learn(dict(zip(keys, texts, strict=False)))
 
-    def _learn(self, new: dict[int, bytes]) -> None:
-        for key, text in zip(new, disassemble(b"".join(new.values()), self.sm), strict=True):
+    def _learn(self, texts: dict[int, str]) -> None:
+        for key, text in texts.items():
             opcode = text.split()[0]
             mnemonic = self.mnemonics[key] = opcode.partition(".")[0]
             role, operands = next((row[1:] for row in _ROLES if row[0].match(opcode)), (Role.OTHER, ""))
