@@ -81,7 +81,8 @@ def _prove(function: Node, scope: Scope, doubtful: set[int]) -> Matmul:
         raise Refused(MatmulReject.Unsupported, "this line does not parse", row(damage))
     loops = [each for each in nodes if each.type in LOOPS]
     if not loops:
-        raise Refused(MatmulReject.NoLoopNest, "it has no loop", row(function))
+        calls = ", and calls are not followed" * any(each.type == "call_expression" for each in nodes)
+        raise Refused(MatmulReject.NoLoopNest, f"it has no loop{calls}", row(function))
     walker, signature = Walker(scope.new_child()), unwrap(part(function, "declarator"))
     lists = [function.parent, *signature.layers[:1]]
     for parameters in filter(None, (each and each.child_by_field_name("parameters") for each in lists)):

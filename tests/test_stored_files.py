@@ -1,0 +1,28 @@
+"""Files as a release wrote them still open. Add a folder for a new format; never edit one.
+
+The timings in them are made up.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT, tca
+
+
+def holds(new, old):
+    """Fields may be added, and messages reworded."""
+    if isinstance(old, dict):
+        return all(key in ("remedy", "message") or holds(new[key], value) for key, value in old.items())
+    return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
+
+
+@pytest.mark.parametrize("folder", sorted(ROOT.glob("tests/stored/*")), ids=lambda folder: folder.name)
+def test_a_stored_plan_policy_evidence_and_report_give_the_same_audit(folder):
+    shutil.copytree(folder, ".", dirs_exist_ok=True)
+    report = tca("check", "plan.toml", "--strict", "--format", "json").json
+    assert report["passed"]
+    assert holds(report, json.loads(Path("report.json").read_text()))
+    assert tca("diff", "report.json", "plan.toml", "--format", "json").json["changes"] == []
