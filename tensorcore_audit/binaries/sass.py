@@ -11,7 +11,6 @@ import numpy as np
 
 from tensorcore_audit.binaries.cubin import INSTRUCTION_BYTES, Function
 from tensorcore_audit.binaries.dataflow import find_accumulations
-from tensorcore_audit.binaries.disassembler import disassemble
 from tensorcore_audit.binaries.elf import DamagedBinary
 from tensorcore_audit.binaries.program import MOST_INSTRUCTIONS, Index, Mask, Program, where
 from tensorcore_audit.binaries.vocabulary import Keys, Role, Vocabulary, Words, examples_of, keys_of
