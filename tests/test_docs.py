@@ -34,9 +34,9 @@ def checkout():
 @pytest.mark.parametrize(
     "page", [each for each in PAGES if blocks(each, "console")], ids=lambda page: page.name
 )
-def test_console_sessions_are_real(page, checkout):
-    for session in re.split(r"^\$ ", "".join(blocks(page, "console")), flags=re.MULTILINE)[1:]:
-        command, *shown = session.splitlines()
+def test_console_transcripts_are_real(page, checkout):
+    for step in re.split(r"^\$ ", "".join(blocks(page, "console")), flags=re.MULTILINE)[1:]:
+        command, *shown = step.splitlines()
         result = tca(*shlex.split(command, comments=True)[1:])
         assert result.code == int(command.endswith("# exits 1")), command
         assert [line for line in shown if line not in result.out.splitlines()] == []

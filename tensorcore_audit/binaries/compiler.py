@@ -85,8 +85,9 @@ def _with_nvrtc(text: str, path: Path, arch: str, flags: Flags, entries: Sequenc
         for entry in entries:
             nvrtc.nvrtcAddNameExpression(program, entry.encode())
         folders = (path.parent.resolve(), *flags.includes, *toolkit.include_folders())
+        options = [f"-arch={arch}", *(f"-D{each}" for each in flags.defines)]
         # With its cache on, NVRTC starts the driver and writes to ~/.nv.
-        options = [f"-arch={arch}", "--no-cache", *(f"-D{each}" for each in flags.defines)]
+        options += ["--no-cache"] if nvrtc.nvrtcVersion()[1:] >= (12, 9) else []
         options += [each for each in flags.others if not re.match("-O|--?expt", each)]
         encoded = [*(each.encode() for each in options), *(b"-I" + bytes(folder) for folder in folders)]
         (status,) = nvrtc.nvrtcCompileProgram(program, len(encoded), encoded)
