@@ -3,7 +3,7 @@ description: Fail when a model's matrix work falls off tensor cores.
 
 inputs:
   inputs:
-    description: Models, traces, plans, binaries or folders to audit, one on each line.
+    description: Models, traces, plans, binaries or folders to audit, one on each line, without globs.
     required: true
   target:
     description: A GPU (H100) or an architecture (sm_90). Plans and recordings carry their own.
@@ -12,7 +12,7 @@ inputs:
     description: Further arguments for `check`, one on each line, such as --strict or --dim=batch=1.
     default: ""
   sarif:
-    description: Where to write the SARIF file.
+    description: Where to write the SARIF file; empty for none.
     default: tensorcore-audit.sarif
   python-version:
     description: The Python that runs the audit. The job's own Python is left as it is.
@@ -42,11 +42,12 @@ runs:
         OPTIONS: ${{ inputs.options }}
         SARIF: ${{ inputs.sarif }}
       run: |
-        mapfile -t paths < <(grep . <<<"$INPUTS")
-        mapfile -t options < <(grep . <<<"$OPTIONS")
+        mapfile -t paths < <(sed 's/ *$//; /^$/d' <<<"$INPUTS")
+        mapfile -t options < <(sed 's/ *$//; /^$/d' <<<"$OPTIONS")
         summary=$(mktemp -d)/summary.md
         status=0
         "$RUNNER_TEMP/tensorcore-audit/bin/tensorcore-audit" check ${TARGET:+--target "$TARGET"} \
-          "${options[@]}" --format sarif --output "$SARIF" --output "$summary" -- "${paths[@]}" || status=$?
+          "${options[@]}" ${SARIF:+--format sarif --output "$SARIF"} --output "$summary" \
+          -- "${paths[@]}" || status=$?
         if [[ -f $summary ]]; then cat "$summary" >>"$GITHUB_STEP_SUMMARY"; fi
         exit "$status"

@@ -63,6 +63,11 @@ def guard_outputs(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> Non
             raise click.UsageError(f"--output {output} would overwrite an input")
 
 
+def _format_of(path: Path, chosen: str | None, *, is_alone: bool) -> str:
+    implied = "sarif" if path.name.endswith(".sarif.json") else _FORMAT_OF_SUFFIX.get(path.suffix.lower())
+    return (None if is_alone else implied) or chosen or implied or "table"
+
+
 def emit(
     chosen: str | None,
     outputs: tuple[Path, ...],
@@ -81,12 +86,14 @@ def emit(
         draw(page)
         return page.text()
 
+    files = {
+        path: _format_of(path, chosen, is_alone=len(outputs) == 1) for path in outputs if path != Path("-")
+    }
+    if lacking := [path for path, name in files.items() if name not in (*formats, "table")]:
+        raise click.UsageError(f"this command has no {files[lacking[0]]} format for {lacking[0]}")
     if Path("-") in outputs or (chosen in formats and not outputs):
         write(as_text(chosen or "table"), encoding="utf-8")
     else:
         show(draw)
-    for path in (path for path in outputs if path != Path("-")):
-        implied = "sarif" if path.name.endswith(".sarif.json") else _FORMAT_OF_SUFFIX.get(path.suffix.lower())
-        write_atomically(
-            path, as_text((implied if len(outputs) > 1 else None) or chosen or implied or "table")
-        )
+    for path, name in files.items():
+        write_atomically(path, as_text(name))

@@ -71,7 +71,7 @@ def baseline(inputs: tuple[Path, ...], expires: date | None, dry_run: bool, **gi
 
     policy, path = writable_policy(given["exemptions"])
     run = run_inputs(inputs, given, policy)
-    editor, entries = PolicyEditor(path), baseline_entries(run.ops, path.parent, expires)
+    editor, entries = PolicyEditor(path), baseline_entries(run.ops, path.parent, expires, given["target"])
     for entry in entries:
         editor.add(entry)
     _finish(editor, "added", len(entries), dry_run=dry_run)
@@ -91,11 +91,16 @@ def prune(inputs: tuple[Path, ...], dry_run: bool, **given: Any) -> None:
     """
     from tensorcore_audit.model.problems import refusal
     from tensorcore_audit.policy.edit import PolicyEditor
+    from tensorcore_audit.render.text import printable
 
     run = run_inputs(inputs, given)
     if not run.policy.path:
         raise refusal("unreadable", "no exemptions.toml was found; name one with --exemptions")
-    editor, unused = PolicyEditor(run.policy.path), run.unused
-    for entry in unused:
-        editor.remove(entry.position)
-    _finish(editor, "removed", len(unused), dry_run=dry_run)
+    editor, removed = PolicyEditor(run.policy.path), 0
+    for entry in run.unused:
+        if other := entry.selectors.other_input(run.graphs):
+            write(printable(f"{editor.path}:{entry.line}: kept, since it also covers {other}") + "\n")
+        else:
+            editor.remove(entry.position)
+            removed += 1
+    _finish(editor, "removed", removed, dry_run=dry_run)

@@ -12,7 +12,7 @@ from tensorcore_audit.model.problems import did_you_mean
 
 Positive = Annotated[int, Meta(ge=1, le=limits.SIZE)]
 Text = Annotated[str, Meta(min_length=1)]
-RowsValue = Positive | Annotated[list[Positive], Meta(min_length=1)]
+RowsValue = Positive | Annotated[list[Positive], Meta(min_length=1, extra_json_schema={"maxItems": 2})]
 Texts = Text | Annotated[list[Text], Meta(min_length=1)]
 
 

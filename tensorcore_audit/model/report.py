@@ -43,6 +43,11 @@ class ExemptionRecord(Struct, frozen=True):
     ticket: str | None = None
 
 
+class RouteRecord(Struct, frozen=True):
+    rows: tuple[int, int]
+    unit: UnitName
+
+
 class OpRecord(Struct, frozen=True):
     input: str
     site: str
@@ -73,6 +78,7 @@ class OpRecord(Struct, frozen=True):
     file: str | None = None
     line: int | None = None
     estimated_gain_us: float | None = None
+    routes: list[RouteRecord] | None = None  # where a range of rows takes several
 
     @property
     def compute_unit(self) -> ComputeUnit | None:

@@ -15,6 +15,7 @@ from tensorcore_audit.pipeline.run import Run
 from tensorcore_audit.pipeline.source_advice import SourceAdvisor
 from tensorcore_audit.policy.entries import Exemption
 from tensorcore_audit.policy.judge import JudgedOp
+from tensorcore_audit.policy.selectors import shape_name
 
 _MOST_NEARBY = 8
 
@@ -36,6 +37,7 @@ def _value(selector: str, placed: PlacedOp) -> object:
         "weights": op.weights or op.dtype,
         "modes": op.mode,
         "rows": op.rows,
+        "shapes": shape_name(op),
     }[selector]
 
 
@@ -48,6 +50,13 @@ def _why_not(entry: Exemption, judged: JudgedOp) -> _Nearness:
         for key, answer in answers.items()
         if not answer
     ]
+    causes = [route.placement.cause or "" for route in judged.violations]
+    if (
+        selectors.causes
+        and causes
+        and not any(globs.matches(one, each) for one in selectors.causes for each in causes)
+    ):
+        reasons.append(f"causes = {list(selectors.causes)}, but this op has {causes[0]}")
     misses = len(reasons)
     for match in (match for match in judged.matches if match.exemption is entry):
         rows = f" over rows {match.route.rows}" if match.route.rows and placed.op.row_range else ""

@@ -16,6 +16,7 @@ from tensorcore_audit.model.report import (
     KernelRecord,
     OpRecord,
     Report,
+    RouteRecord,
     Summary,
 )
 from tensorcore_audit.pipeline.run import Run
@@ -90,6 +91,11 @@ def op_record(judged: JudgedOp, advisor: SourceAdvisor) -> OpRecord:
         if found.unit == "cuda_core"
         else None
     )
+    routes = [
+        RouteRecord((each.rows.first, each.rows.last), each.placement.unit)
+        for each in placed.routes
+        if each.rows
+    ]
     return OpRecord(
         input=graph.input,
         site=op.site,
@@ -120,6 +126,7 @@ def op_record(judged: JudgedOp, advisor: SourceAdvisor) -> OpRecord:
         file=op.location.file if op.location else None,
         line=op.location.line if op.location else None,
         estimated_gain_us=_rounded(gain),
+        routes=routes if len(routes) > 1 else None,
     )
 
 

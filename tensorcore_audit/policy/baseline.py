@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,9 +12,10 @@ from msgspec import structs
 from tensorcore_audit.model import globs
 from tensorcore_audit.model.graph import Rows
 from tensorcore_audit.model.symbols import short_name
+from tensorcore_audit.model.targets import Target
 from tensorcore_audit.policy.entries import Exemption, ExemptKind
 from tensorcore_audit.policy.judge import JudgedOp, Uncovered, matching_routes
-from tensorcore_audit.policy.selectors import SelectorIndex, Selectors, input_pattern
+from tensorcore_audit.policy.selectors import SelectorIndex, Selectors, input_pattern, shape_name
 from tensorcore_audit.policy.verify import verify_shape
 
 _ROW_BOUND_CAUSES = ("gemv", "dequant-gemv")
@@ -68,21 +70,53 @@ def _kernel_family(name: str) -> str:
     return globs.escape(family) + "*" * len(rest)
 
 
-def _selectors(group: _Group, members: list[_Open], folder: Path, *, exact: bool = False) -> Selectors:
-    sites = {judged.placed.op.site for judged, _ in members}
-    families = {
-        _kernel_family(kernel.name) for judged, _ in members for kernel in judged.placed.offending_kernels
-    }
-    return Selectors(
+def _candidates(group: _Group, members: list[_Open], folder: Path) -> Iterator[Selectors]:
+    """From the most readable to the most exact."""
+    placed = [judged.placed for judged, _ in members]
+    sites = {each.op.site for each in placed}
+    families = {_kernel_family(kernel.name) for each in placed for kernel in each.offending_kernels}
+    selectors = Selectors(
         folder,
-        sites=() if group.by_kernel else tuple(sorted(map(globs.escape, sites))) if exact else _folded(sites),
+        sites=() if group.by_kernel else _folded(sites),
         ops=(globs.escape(group.op),) if group.op else (),
-        kernels=tuple(sorted(families))
-        if group.by_kernel or (exact and all(each.placed.kernels for each, _ in members))
-        else (),
+        kernels=tuple(sorted(families)) if group.by_kernel else (),
         dtypes=(group.dtype,) if group.dtype else (),
+        causes=(group.cause,) if group.is_backlog else (),
         rows=group.rows,
     )
+    yield selectors
+    yield (selectors := structs.replace(selectors, sites=tuple(sorted(map(globs.escape, sites)))))
+    shapes = {shape_name(each.op) or "" for each in placed}
+    if all(shapes):
+        any_rows = {f"*x{shape.partition('x')[2]}" for shape in shapes}
+        for patterns in (any_rows, {shape.replace("?", "*") for shape in shapes}):
+            yield structs.replace(selectors, shapes=tuple(sorted(patterns)))
+    if all(each.kernels for each in placed):
+        yield structs.replace(selectors, kernels=tuple(sorted(families)))
+
+
+def _overreach(selectors: Selectors, group: _Group, ops: list[JudgedOp]) -> tuple[bool, int]:
+    """Whether a shape entry would be refuted, and how many passing ops could regress behind the entry."""
+    matched = [] if group.is_backlog else _matched(selectors, [each for each in ops if each.violations])
+    # An op regresses by changing its dtype, or its kernel where a site names it.
+    regressed = structs.replace(selectors, dtypes=(), kernels=selectors.kernels if group.by_kernel else ())
+    index = SelectorIndex([regressed])
+    passing = (each.placed for each in ops if not each.violations and each.placed.op.kind != "memory")
+    hidden = sum(bool(index.candidates(each)) and all(regressed.answers(each).values()) for each in passing)
+    return any(verify_shape(each.placed) for each in matched), hidden
+
+
+def _narrow_enough(
+    group: _Group, members: list[_Open], ops: list[JudgedOp], folder: Path
+) -> Selectors | None:
+    """None where no shape entry can leave out the ops that would refute it."""
+    scores = {}
+    for selectors in _candidates(group, members, folder):
+        scores[selectors] = _overreach(selectors, group, ops)
+        if not any(scores[selectors]):
+            break
+    best = min(scores, key=scores.__getitem__)
+    return None if scores[best][0] else best
 
 
 def _matched(selectors: Selectors, ops: list[JudgedOp]) -> list[JudgedOp]:
@@ -98,7 +132,8 @@ def _entries(ops: list[JudgedOp], folder: Path) -> dict[tuple[bool, str, Selecto
     """For one input: each entry with the calls that it must cover."""
     violating = [judged for judged in ops if judged.violations]
     groups: dict[_Group, list[_Open]] = defaultdict(list)
-    for judged in violating:
+    # An entry that expired or was refuted is for a person to settle, not to be papered over.
+    for judged in (each for each in violating if not any(match.refutation for match in each.matches)):
         for piece in judged.uncovered:
             groups[_group(judged, piece)].append((judged, piece))
     entries, covered = {}, set[int]()
@@ -106,10 +141,8 @@ def _entries(ops: list[JudgedOp], folder: Path) -> dict[tuple[bool, str, Selecto
         members = [(judged, piece) for judged, piece in groups[group] if id(piece) not in covered]
         if not members:
             continue
-        selectors, is_backlog = _selectors(group, members, folder), group.is_backlog
-        if not is_backlog and any(verify_shape(each.placed) for each in _matched(selectors, violating)):
-            selectors = _selectors(group, members, folder, exact=True)
-            is_backlog = any(verify_shape(each.placed) for each in _matched(selectors, violating))
+        while not (selectors := _narrow_enough(group, members, ops, folder)):
+            group = group._replace(is_backlog=True)
         # The cap counts every open call that the entry matches, since the gate spends it in order.
         by_run: dict[int, Counter[int]] = defaultdict(Counter)
         for judged in _matched(selectors, violating):
@@ -117,28 +150,34 @@ def _entries(ops: list[JudgedOp], folder: Path) -> dict[tuple[bool, str, Selecto
             for piece in judged.uncovered:
                 rows = piece.route.rows
                 shared = rows and rows.shared_with(selectors.rows or rows)
-                if id(piece) not in covered and (shared or not rows):
+                is_cause = not selectors.causes or piece.route.placement.cause == group.cause
+                if id(piece) not in covered and is_cause and (shared or not rows):
                     calls |= piece.calls
                     covered |= {id(piece)} if shared == rows else set()
             by_run[id(judged.placed.graph)] += calls
-        entries[is_backlog, group.cause, selectors] = max(
+        entries[group.is_backlog, group.cause, selectors] = max(
             max(calls.values(), default=0) for calls in by_run.values()
         )
     return entries
 
 
-def baseline_entries(ops: list[JudgedOp], folder: Path, expires: date | None) -> list[dict[str, Any]]:
+def baseline_entries(
+    ops: list[JudgedOp], folder: Path, expires: date | None, chosen: Target | None
+) -> list[dict[str, Any]]:
+    """`chosen` is the user's --target: the same input may be audited for other GPUs too."""
     by_input = defaultdict(list)
     for judged in ops:
         by_input[judged.placed.graph.input].append(judged)
     # Inputs that need the very same entries, as the ranks of one job do, share them.
     shared = defaultdict(list)
     for label, own in by_input.items():
-        shared[tuple(_entries(own, folder).items())].append(input_pattern(label, folder))
+        target = chosen and not own[0].placed.graph.recorded and (chosen.label or chosen.arch)
+        shared[target, tuple(_entries(own, folder).items())].append(input_pattern(label, folder))
     return [
         {
             "kind": "backlog" if is_backlog else "shape",
             "inputs": inputs,
+            "targets": [target] if target else None,
             **{
                 key: list(value)
                 for key, value in structs.asdict(selectors).items()
@@ -148,6 +187,6 @@ def baseline_entries(ops: list[JudgedOp], folder: Path, expires: date | None) ->
             "reason": cause if is_backlog else _SHAPE_REASON,
             "expires": expires if is_backlog else None,
         }
-        for entries, inputs in shared.items()
+        for (target, entries), inputs in shared.items()
         for (is_backlog, cause, selectors), cap in entries
     ]

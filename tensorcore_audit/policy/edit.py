@@ -1,10 +1,12 @@
 """Changes exemptions.toml, keeping its comments, order and line endings."""
 
+import re
 from codecs import BOM_UTF8
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import tomli
 import tomlkit
 
 from tensorcore_audit.files.lines import key_lines
@@ -14,6 +16,15 @@ from tensorcore_audit.model.problems import refusal
 from tensorcore_audit.policy.parse import parse_policy
 
 _NEW_FILE = "version = 1\n"
+
+
+def _is_toml(text: str) -> bool:
+    """A line that looks like a comment may end a string."""
+    try:
+        tomli.loads(text)
+    except tomli.TOMLDecodeError:
+        return False
+    return True
 
 
 class PolicyEditor:
@@ -43,10 +54,12 @@ class PolicyEditor:
             (line - 1 for at, line in self._starts.items() if len(at) == 2 and line - 1 > header),
             default=len(self._lines),
         )
-        while self._lines[end - 1].strip()[:1] in ("", "#") and '"""' not in self._lines[end - 1]:
+        while self._lines[end - 1].strip()[:1] in ("", "#") and _is_toml(
+            "".join(self._lines[header : end - 1])
+        ):
             end -= 1
         start = header
-        while start and self._lines[start - 1].lstrip().startswith("#"):
+        while start and re.fullmatch(r"\s*#((?!'{3}|\"{3}).)*\n", self._lines[start - 1]):
             start -= 1
         return (start or header), header, end  # a comment that opens the file is the file's
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from tensorcore_audit.model import globs
 from tensorcore_audit.model.graph import Graph, Op, Rows
 from tensorcore_audit.model.placed import PlacedOp, Route
 from tensorcore_audit.model.problems import Problem, counted
@@ -64,10 +65,13 @@ def _without(piece: Uncovered, rows: Rows | None, calls: Counter[int]) -> Iterat
 def matching_routes(exemption: Exemption, placed: PlacedOp, violations: tuple[Route, ...]) -> list[Route]:
     if not all(exemption.selectors.answers(placed).values()):
         return []
-    wanted = exemption.selectors.rows
+    wanted, causes = exemption.selectors.rows, exemption.selectors.causes or ("*",)
+    routes = [
+        each for each in violations if any(globs.matches(one, each.placement.cause or "") for one in causes)
+    ]
     if not wanted:
-        return list(violations)
-    shared = ((route.rows and route.rows.shared_with(wanted), route) for route in violations)
+        return routes
+    shared = ((route.rows and route.rows.shared_with(wanted), route) for route in routes)
     return [Route(rows, route.placement) for rows, route in shared if rows]
 
 

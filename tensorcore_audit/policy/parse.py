@@ -1,6 +1,7 @@
 """Reads exemptions.toml."""
 
 import re
+from collections.abc import Iterable
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -29,6 +30,11 @@ _KEYS_OF_ONE_KIND = {
 }
 
 
+def _any_case(words: Iterable[str]) -> str:
+    """JSON Schema's patterns have no flag for it."""
+    return "^(" + "|".join("".join(f"[{letter}{letter.upper()}]" for letter in word) for word in words) + ")$"
+
+
 class _Selecting(Struct, kw_only=True, forbid_unknown_fields=True):
     inputs: Texts | None = None
     sites: Texts | None = None
@@ -38,6 +44,7 @@ class _Selecting(Struct, kw_only=True, forbid_unknown_fields=True):
     weights: Texts | None = None
     modes: Texts | None = None
     targets: Texts | None = None
+    shapes: Texts | None = None
     rows: RowsValue | None = None
 
 
@@ -52,12 +59,15 @@ class RequireEntry(_Selecting, kw_only=True):
 class ExemptEntry(_Selecting, kw_only=True):
     """Ops that may stay off tensor cores."""
 
-    kind: Annotated[str, Meta(description="measured, shape or backlog")]
+    kind: Annotated[str, Meta(extra_json_schema={"pattern": _any_case(each.value for each in ExemptKind)})]
     reason: Text
+    causes: Texts | None = None
     max_count: Positive | None = None
     evidence: Texts | None = None
     tolerance: Annotated[float, Meta(ge=0, le=5, description="percent")] | None = None
-    expires: Annotated[str, Meta(description="YYYY-MM-DD")] | None = None
+    expires: (
+        Annotated[str, Meta(description="YYYY-MM-DD", extra_json_schema={"pattern": r"^\s*\d{4}"})] | None
+    ) = None
     ticket: str | int | None = None
 
 
@@ -95,12 +105,24 @@ def _target_pattern(pattern: str) -> str:
     return pattern
 
 
+def _shape_pattern(pattern: str) -> str:
+    plain = re.sub(r"\s", "", pattern.lower()).replace("×", "x")
+    if not re.fullmatch(r"[\d*]+x[\d*]+x[\d*]+", plain):
+        raise ValueError(f'"{pattern}" is not MxNxK, such as "*x4096x1024"')
+    return plain
+
+
 def _atom_pattern(pattern: str) -> str:
     return pattern.lower() if "*" in pattern else str(Atom.parse(pattern))
 
 
 def _selectors(document: Document, at: KeyPath, entry: _Selecting) -> Selectors:
-    checks = {"dtypes": _dtype_pattern, "weights": _dtype_pattern, "targets": _target_pattern}
+    checks = {
+        "dtypes": _dtype_pattern,
+        "weights": _dtype_pattern,
+        "targets": _target_pattern,
+        "shapes": _shape_pattern,
+    }
     patterns = {
         key: tuple(
             document.parsed((*at, key), checks.get(key, str), each) or ""
@@ -114,6 +136,7 @@ def _selectors(document: Document, at: KeyPath, entry: _Selecting) -> Selectors:
         rows = Rows(entry.min_rows, limits.SIZE).shared_with(rows or Rows(1, limits.SIZE))
         if not rows:
             document.complain((*at, "min_rows"), "min_rows lies above rows, so nothing can match")
+    patterns["causes"] = as_tuple(entry.causes) if isinstance(entry, ExemptEntry) else ()
     return Selectors(document.path.parent, rows=rows, **patterns)
 
 
@@ -128,7 +151,7 @@ def _exemption(document: Document, at: KeyPath, entry: ExemptEntry, position: in
     kinds = [each.value for each in ExemptKind]
     kind = document.parsed((*at, "kind"), partial(parse_choice, "kind", choices=kinds), entry.kind)
     _check_reason(document, at, entry.reason)
-    if not keys & set(_Selecting.__struct_fields__) and keys <= set(ExemptEntry.__struct_fields__):
+    if not keys & {"causes", *_Selecting.__struct_fields__} and keys <= set(ExemptEntry.__struct_fields__):
         document.complain(at, "an exemption needs a selector, such as sites or kernels", "missing-key")
     for key, owner in _KEYS_OF_ONE_KIND.items():
         if key in keys and kind not in (None, owner):

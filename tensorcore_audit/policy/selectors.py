@@ -3,11 +3,12 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from msgspec import Struct
 
+from tensorcore_audit.files.folders import all_files
 from tensorcore_audit.model import globs
 from tensorcore_audit.model.graph import CONTRACTIONS, Graph, Kernel, Op, Rows, Trait
 from tensorcore_audit.model.placed import PlacedOp
@@ -40,7 +41,7 @@ def input_pattern(label: str, folder: Path) -> str:
 
 @cache
 def _input_matches(patterns: Patterns, label: str, folder: Path, cwd: Path) -> bool:
-    """As in .gitignore, a pattern with a slash is a path from the file's folder; one without is a name."""
+    """A pattern with a slash is a path from the file's folder; one without is a name."""
     path = cwd / label
     paths = (relative_path(label, folder), f"./{relative_path(label, folder)}", os.path.normpath(path))
     return any(_any([each], *paths) or ("/" not in each and _any([each], path.name)) for each in patterns)
@@ -70,12 +71,18 @@ def _op_matches(patterns: Patterns, op: Op, *, generous: bool) -> Answer:
     return None if is_unsure or (names_an_op and Trait.BARE_KERNEL in op.traits) else False
 
 
+def shape_name(op: Op) -> str | None:
+    """MxNxK, with ? for rows that are not known."""
+    shape = op.shape
+    return f"{shape.m or '?'}x{shape.n}x{shape.k}" if shape.n and shape.k else None
+
+
 def kernel_matches(patterns: Iterable[str], kernel: Kernel) -> bool:
     code = kernel.code
     return bool(_any(patterns, *spellings(kernel.name), *(spellings(code.symbol) if code else ())))
 
 
-class Selectors(Struct, frozen=True):
+class Selectors(Struct, frozen=True, dict=True, cache_hash=True):
     folder: Path  # of the file that holds them
     inputs: Patterns = ()
     sites: Patterns = ()
@@ -85,7 +92,17 @@ class Selectors(Struct, frozen=True):
     weights: Patterns = ()
     modes: Patterns = ()
     targets: Patterns = ()
+    shapes: Patterns = ()
+    causes: Patterns = ()  # of a route, so `matching_routes` applies it
     rows: Rows | None = None
+
+    @cached_property
+    def _site_patterns(self) -> tuple[set[str], list[str]]:
+        """Whole names apart from the rest, since one entry may list thousands."""
+        runs = {pattern: globs.literal_runs(pattern) for pattern in self.sites}
+        return {each[0] for each in runs.values() if len(each) == 1}, [
+            key for key in runs if len(runs[key]) > 1
+        ]
 
     def scope(self, graph: Graph) -> dict[str, Answer]:
         """The answers of the selectors that choose whole runs."""
@@ -105,11 +122,26 @@ class Selectors(Struct, frozen=True):
         targets = (any(_target_matches((each,), graph.target) for graph in graphs) for each in self.targets)
         return all(inputs) and all(targets)
 
+    def other_input(self, graphs: Sequence[Graph]) -> Path | None:
+        """A file like those of this run, which `inputs` also matches and which was not audited."""
+        audited = {Path(graph.input).resolve() for graph in graphs}
+        suffixes = {path.suffix for path in audited}
+        files = all_files(self.folder) if any("*" in each or "/" not in each for each in self.inputs) else []
+        others = (
+            path
+            for path in files
+            if path.suffix in suffixes and path.resolve() not in audited and path.name != "exemptions.toml"
+        )
+        return next(
+            (path for path in others if _input_matches(self.inputs, str(path), self.folder, Path.cwd())), None
+        )
+
     def answers(self, placed: PlacedOp, *, generous: bool = False) -> dict[str, Answer]:
         """The answers of the selectors that choose ops. `generous` reads them as a requirement does."""
         op, answers = placed.op, dict[str, Answer]()
         if self.sites:
-            answers["sites"] = _any(self.sites, op.site)
+            names, patterns = self._site_patterns
+            answers["sites"] = op.site in names or _any(patterns, op.site)
         if self.ops:
             answers["ops"] = _op_matches(self.ops, op, generous=generous)
         if self.kernels:
@@ -122,6 +154,8 @@ class Selectors(Struct, frozen=True):
             answers["weights"] = _any(self.weights, op.weights or op.dtype)
         if self.modes:
             answers["modes"] = _any_case(self.modes, op.mode)
+        if self.shapes:
+            answers["shapes"] = _any(self.shapes, shape_name(op))
         if self.rows:
             answers["rows"] = op.rows and op.rows.shared_with(self.rows) is not None
         return answers

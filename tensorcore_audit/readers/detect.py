@@ -31,6 +31,7 @@ _EXPORT_COMMANDS = {
 _REPORT_MAGICS = {b"NVIDIA Tegra Profiler Report": ".nsys-rep", b"NVR\0": ".ncu-rep", b"ftrt": ".engine"}
 _GRAPH_SUFFIXES = (".json", ".gz", ".onnx", ".pt2", ".sqlite", ".csv", ".nsys-rep", ".ncu-rep")
 _GRAPH_MARKS = re.compile(rb'"(?:traceEvents|Layers|ph|site)"\s*:|Kernel Name|Total Time')
+_OUR_OUTPUT = re.compile(rb'\{\s*"\$?schema"\s*:\s*(?:\d+\s*,|"[^"]*sarif)')
 _PLAN_OP = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*(?:\[\[\s*op\s*\]\]|op\s*=\s*\[)", re.MULTILINE)
 _FORMATS = (
     "an ONNX model, a torch.export .pt2, a PyTorch profiler trace, an Nsight export, TensorRT layer "
@@ -165,6 +166,8 @@ def _is_graph(file: Path, *, among_code: bool) -> bool:
     if suffix == ".toml":
         return bool(_PLAN_OP.search(map_file(file)))
     if suffix not in _GRAPH_SUFFIXES or file.name.endswith(".profile.json") or file.name.startswith("."):
+        return False
+    if suffix == ".json" and _OUR_OUTPUT.match(map_file(file)):
         return False
     # Kernel caches and packages are full of JSON and CSV of their own, so there the content must tell.
     if among_code and suffix == ".gz":

@@ -9,7 +9,7 @@ from tensorcore_audit.model.symbols import short_name
 from tensorcore_audit.render import gate
 from tensorcore_audit.render.folding import PREDICTED, Costs, fold
 from tensorcore_audit.render.page import STYLES, Page
-from tensorcore_audit.render.text import duration, percent
+from tensorcore_audit.render.text import duration, percent, shape_text
 
 _OPS, _KERNELS, _BACKLOG, _SITES = 20, 15, 10, 3
 # Each unit has its own glyph, so that the bar reads without colour.
@@ -93,14 +93,17 @@ def _backlog(page: Page, report: Report, costs: Costs, everything: bool) -> None
         cells.append(
             (
                 row.site,
+                shape_text(row.first),
                 row.first.cause or "",
                 costs.share(row.cost),
-                f"~{duration(sum(gains))}" if gains else "?",
+                "?" if not gains else f"~{duration(sum(gains))}" if sum(gains) else "none",
             )
         )
     if rows:
         page.heading("Backlog", "the gain is an estimate from the GPU's peaks and bandwidth")
-        page.table(("site", "cause", costs.measure, "est. gain"), cells, right=(costs.measure, "est. gain"))
+        page.table(
+            ("site", "shape", "cause", costs.measure, "est. gain"), cells, right=(costs.measure, "est. gain")
+        )
         page.more(len(rows) - len(shown))
 
 
