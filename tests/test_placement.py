@@ -93,6 +93,12 @@ def test_the_remedy_offers_only_what_would_help(op, target, said, unsaid):
         ("ncclDevKernel_AllReduce_Sum_f32_RING_LL(ncclDevComm*)", "memory", None),
         ("triton_poi_fused_add_gelu_0", "memory", None),
         (RELU, "memory", None),
+        ("void cudnn::winograd::winograd3x3Kernel<float, float, 4, 1, 8, false>(P)", "cuda_core", None),
+        ("void cudnn::winograd_nonfused::winogradForwardData4x4<float, float>(P)", "memory", None),
+        ("void flash::flash_fwd_mla_combine_kernel<cutlass::bfloat16_t, 512>(P)", "memory", None),
+        ("void flashinfer::AppendPagedKVCacheKernel<128u>(P)", "memory", None),
+        ("void cuApplyLayerNorm<c10::Half, float, c10::Half>(c10::Half*)", "memory", None),
+        ("cutlass3x_sm120_bstensorop_gemm_block_scaled_ue4m3xe2m1_f32", "tensor_core", "mma.sync.e2m1"),
         # Anyone may call a kernel anything.
         ("my_wmma_gemm", "unknown", None),
         ("fast_copy", "unknown", None),

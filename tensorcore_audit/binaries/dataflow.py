@@ -38,6 +38,7 @@ class _Analysis:
         self.flags[program.sets_sign_bit()] = _TAINTED
         self.origin = np.arange(len(self.role), dtype=np.int32)
         self.is_product = np.zeros(len(self.role), np.bool_)
+        self.is_pair = np.zeros(len(self.role), np.bool_)  # a product but for what its factors went through
         self.terms = np.zeros(len(self.role), np.uint8)
 
     def undecided(self) -> Mask:
@@ -82,9 +83,15 @@ class _Analysis:
         fa, fb = self.flags.take(a), self.flags.take(b)
         # Division and indexing multiply by reciprocals, so one float, or both integers, must be plain.
         tainted = np.where(self.program.is_float.take(nodes), fa & fb & _CURVED, (fa | fb) & _TAINTED)
-        self.is_product[nodes] = (
-            (fa & fb & _LOADED != 0) & (tainted == 0) & self.are_data(nodes, self.origin.take([a, b]))
-        )
+        differ = (fa & fb & _LOADED != 0) & self.are_data(nodes, self.origin.take([a, b]))
+        self.is_product[nodes] = differ & (tainted == 0)
+        # Each factor may be a loaded value over a norm or a scale. A division's last step adds its estimate.
+        is_scaled = self.is_product | self.is_product.take(self.sources[2])
+        self.is_product[nodes] |= differ & is_scaled.take(a) & is_scaled.take(b)
+        # Gates often share one wide load. An exponential's last step, a scaling by shifted bits, is none.
+        is_last_step = ~(self.program.is_float.take(a) | self.program.is_float.take(b))
+        gates = (fa & fb & _LOADED != 0) & ((fa | fb) & _CURVED != 0) & (a != b) & ~is_last_step
+        self.is_pair[nodes] = differ | gates
 
     def mark_bit_products(self, nodes: Index) -> None:
         """A binary network multiplies with XOR or AND, and sums with a bit count."""
@@ -160,10 +167,15 @@ class _Analysis:
         multiplies, is_factor = role >= Role.MULTIPLY, operand < 2
         others = [each for each in range(3) if each != operand]
         sums = np.where(multiplies & is_factor, terms[2], terms[others].max(axis=0)) > 0
+        if not is_factor:  # as in count_terms: a square or an exponential of a product is no longer one
+            sums &= ~(multiplies & (flags[0] & flags[1] & _LOADED != 0))
         added = np.where(multiplies & is_factor, flags[2], flags[others[0]] | flags[others[1]])
         sums = (role >= Role.ADD) & (sums | (self.is_product.take(nodes) & (not is_factor)))
         adds_any = (role >= Role.ADD) & is_float & (added & _LOADED != 0)
-        adds_loaded = adds_any & (added & _CURVED == 0)
+        is_gated = self.is_pair.take(
+            sources[2] if is_factor else nodes
+        )  # an LSTM's input gate times its input
+        adds_loaded = adds_any & ((added & _CURVED == 0) | (multiplies & is_gated))
         scaled = (
             multiplies
             & is_float

@@ -12,6 +12,7 @@ _ZERO_REGISTER, _FIRST_UNIFORM, _ALWAYS = 255, 256, 7
 _USER_CONSTANTS = 3  # the bank of __constant__ variables; bank 0 holds the parameters
 _PACKED_ONES = (0x3C003C00, 0x3F803F80)  # 1.0 twice, in f16 and bf16
 _LUT_OR = 0xFC
+_MOST_ARGUMENTS = 6  # two doubles and a return address
 _POSITION_BITS = 22
 MOST_INSTRUCTIONS = (1 << _POSITION_BITS) - 3  # so that register and position pack into an int32
 
@@ -54,13 +55,21 @@ class Program:
         is_user: Mask = self._words[at, 1] >> 22 & 0x1F == _USER_CONSTANTS
         return is_user
 
+    def _slow_path_copies(self) -> Index:
+        """A division branches around a call. The copies on either side of it would hide the fast path."""
+        calls, is_copy = where(self.role == Role.CALL), self.having("linear")
+        first, last = calls.copy(), calls.copy()
+        for _ in range(_MOST_ARGUMENTS):
+            first -= is_copy.take(first - 1)
+        for _ in range(2):
+            last += is_copy.take(last + 1)
+        first = np.where(self.role.take(first - 1) == Role.BRANCH, first, calls)
+        around = calls[:, None] + np.arange(-_MOST_ARGUMENTS, 3, dtype=np.int32)
+        return around.compress(((first[:, None] <= around) & (around <= last[:, None])).ravel())
+
     def _index_writes(self) -> None:
         widths = self.vocabulary.width.take(self.keys)
-        # A division's slow path ends by copying its result over the fast path's, which is the one to follow.
-        copies, is_copy = where(self.role == Role.CALL), self.having("linear")
-        for _ in range(2):
-            copies = copies[is_copy.take(copies + 1)] + 1
-            widths[copies] = 0
+        widths[self._slow_path_copies()] = 0
         writers = where((widths > 0) & (self._bytes[:, 2] != _ZERO_REGISTER))
         registers = self._bytes[writers, 2] + self.vocabulary.writes_uniform.take(
             self.keys[writers]

@@ -73,7 +73,7 @@ def function_name(name: str) -> str:
 @cache
 def short_name(name: str) -> str:
     """What people call the kernel: the function, or the one type that a CUTLASS wrapper runs."""
-    wrapped = re.fullmatch(r"[\w:]*Kernel2?<(\w+)>", instantiation(name))
+    wrapped = re.fullmatch(r"(?:[\w:]*::)?Kernel2?<([A-Za-z_]\w+)>", instantiation(name))
     return wrapped[1] if wrapped else function_name(name)
 
 

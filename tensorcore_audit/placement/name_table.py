@@ -48,7 +48,7 @@ NAME_RULES = (
     NameRule(
         "FlashAttention",
         "memory",
-        r"\bflash_(?:fwd_splitkv_combine|bwd_(?:dot_do_o|convert_d\w+|clear_\w+))_kernel$",
+        r"\bflash_(?:fwd_(?:splitkv_)?(?:mla_)?combine|bwd_(?:dot_do_o|convert_d\w+|clear_\w+))_kernel$",
     ),
     NameRule(
         "FlashAttention",
@@ -124,6 +124,14 @@ NAME_RULES = (
     NameRule(
         "FlashAttention",
         "tensor_core",
+        r"^flash::(?:flash_fwd\w*_mla_kernel|compute_attn_ws)$",
+        kind="attention",
+    ),
+    NameRule("FlashAttention", "tensor_core", rf"(?:{_CUTLASS}).*FlashAttn[FB]wdSm80<", True, "mma.sync"),
+    NameRule("FlashAttention", "tensor_core", r"^fmha_[fb]wd_\w*kernel<FMHA_kernel_traits", True, "mma.sync"),
+    NameRule(
+        "FlashAttention",
+        "tensor_core",
         r"\bflash_(?:fwd|bwd)\w*_kernel<\w*(?:::)?Flash_[fb]wd",
         True,
         "mma.sync",
@@ -145,7 +153,12 @@ NAME_RULES = (
     ),
     NameRule("vLLM", "tensor_core", r"^vllm::awq::gemm_forward_4bit_cuda_m16n", family="mma.sync"),
     NameRule("DeepGEMM", "tensor_core", r"^deep_gemm::\w*gemm\w*$", family=NATIVE),
-    NameRule("FlashInfer", "tensor_core", r"^flashinfer::\w*PrefillWith\w*Kernel$", kind="attention"),
+    NameRule(
+        "FlashInfer",
+        "tensor_core",
+        r"^flashinfer::(?:\w*PrefillWith\w*|mla::BatchMLA\w*Attention\w*)Kernel$",
+        kind="attention",
+    ),
     NameRule("llama.cpp", "tensor_core", r"^flash_attn_ext_f16$", family="mma.sync"),
     # CUDA cores.
     NameRule(
@@ -172,6 +185,11 @@ NAME_RULES = (
         r"|[wd]grad\w*_(?:engine\w*|alg1_1\w*)|\w*grouped_direct_kernel\w*|cudnn_depthwise_\w+|Kernel_dgrad_3d_\w+"
         r"|(?:conv|dgrad|wgrad)2d_c1_k1_nhwc\w*|pointwise_mult_and_sum_complex)$",
         kind="conv",
+    ),
+    NameRule(
+        "cuDNN",
+        "cuda_core",
+        r"::winograd\dx\dKernel$|(?:^|::)[wd]grad2d_shmem_tiling_kernel$|^fermi(?:Plus)?Cgemm",
     ),
     NameRule("cuDNN", "cuda_core", r"^RNN_blockPersist_\w\w_(?:GRU|LSTM|RNN)(?:_FMA)?$"),
     NameRule("cuDNN", "cuda_core", r"^cudnn::fusion::dequant_gemv", cause="dequant-gemv"),
@@ -201,8 +219,14 @@ NAME_RULES = (
         cause="dequant-gemv",
     ),
     NameRule("llama.cpp", "cuda_core", r"^mul_mat_vec(?:_f)?$", kind="matmul", cause="gemv"),
-    NameRule("Mamba", "cuda_core", r"^selective_scan_[fb]wd_kernel$", kind="recurrence", cause="no-tile"),
-    NameRule("Mamba", "cuda_core", r"^causal_conv1d_\w+_kernel$", cause="no-tile"),
+    NameRule(
+        "Mamba",
+        "cuda_core",
+        r"^_?selective_scan_(?:[fb]wd|update)_kernel$",
+        kind="recurrence",
+        cause="no-tile",
+    ),
+    NameRule("Mamba", "cuda_core", r"^_?causal_conv1d_\w+_kernel$", cause="no-tile"),
     # Memory.
     NameRule(
         "NCCL", "memory", r"^nccl(?:Dev|Sym)?Kernel|^nccl(?:AllReduce|Broadcast|AllGather|Reduce)\w*Kernel"
@@ -223,7 +247,7 @@ NAME_RULES = (
     NameRule(
         "cuDNN",
         "memory",
-        r"^(?:cudnn|xmma)\w*::.*(?:bn_|batchnorm_|pooling_|softmax_|dropout_|lrn|winograd|[sS]cale\w*Tensor|setTensor|im2col"
+        r"^(?:cudnn|xmma)\w*::.*(?:bn_|batchnorm_|pooling_|softmax_|dropout_|lrn|[sS]cale\w*Tensor|setTensor|im2col"
         r"|convertTensor|ConvertTensor|[tT]ranspose|reduce_wgrad|precompute_indices|splitk_reduce|compute_dot_do_o"
         r"|convert_dq|fmha_reduce_head|bilinear_sampler|divNorm|BNStats)(?!.*matmul)",
     ),
@@ -234,6 +258,24 @@ NAME_RULES = (
         r"|op_(?:generic_)?tensor_kernel\w*|tensorTransformGeneric|transpose(?:Block|Warp)_kernel|elemWiseRNNcell"
         r"|(?:LSTM|GRU|RNN|GENERIC)_elementWise_\w+|softmax_[fb]w_small_kernel|calc_bias_diff\w*|regular_fft_\w+|vector_fft)$",
     ),
+    NameRule(
+        "cuDNN",
+        "memory",
+        r"^cudnn::winograd\w*::(?:winograd(?:Forward|Wgrad)(?:Data|Filter|Output|Delta)|generateWinogradTiles)"
+        r"|::init_device_workspace_kernel$|^(?:scalePackedTensor|pooling_fw_4d)_kernel$",
+    ),
+    NameRule(
+        "ATen",
+        "memory",
+        r"^indexing_backward_kernel|^at::native::(?:kernel::(?:lstm|gru)_cell_|upsample_\w*linear)",
+    ),
+    NameRule(
+        "Apex",
+        "memory",
+        r"^cu(?:Apply(?:Layer|RMS)Norm|Compute(?:Part)?Grad(?:Input|GammaBeta))$"
+        r"|^scaled_(?:upper_triang_)?(?:masked_)?softmax_warp_(?:for|back)ward$|^layer_norm::ln_[fb]wd_\w*kernel$",
+    ),
+    NameRule("DeepEP", "memory", r"^deep_ep::\w+::(?:\w+_)?(?:dispatch|combine)$"),
     NameRule(
         "FBGEMM",
         "memory",
@@ -246,7 +288,11 @@ NAME_RULES = (
         r"^moe::dev::(?:routing|finalize|activation)|^tensorrt_llm::kernels::quantize_|^genericReformat::|^cuInt8::",
     ),
     NameRule("TensorRT", "memory", r"^__myl_(?!.*(?:Fc|Mat|Cor|Conv|Gem|Mha|Mul.*Sum))"),
-    NameRule("FlashInfer", "memory", r"^flashinfer::.*(?:Norm|act_and_mul|MergeStates|Rotary|Sampling)\w*$"),
+    NameRule(
+        "FlashInfer",
+        "memory",
+        r"^flashinfer::.*(?:Norm|act_and_mul|MergeStates|Rotary|Sampling|AppendPaged|Renorm|Softmax)\w*$",
+    ),
     NameRule(
         "vLLM",
         "memory",
@@ -268,7 +314,13 @@ CATCH_ALL_RULES = (
     NameRule(
         "vLLM",
         "memory",
-        r"^vllm::.*(?:norm|rotary|cache|quant|act_and_mul|topk|moe_align|moe_sum|cross_device_reduce)",
+        r"^(?:vllm|sglang)::.*(?:norm|rotary|cache|quant|act_and_mul|activation|topk|moe_align|moe_sum"
+        r"|moeTopK|moeSoftmax|sort_expert_tokens|cross_device_reduce)",
+    ),
+    NameRule(
+        "Transformer Engine",
+        "memory",
+        r"^transformer_engine::.*(?:norm|ln_[fb]wd|rope|gated_act|multi_tensor_apply|cast_|transpose|softmax|amax)",
     ),
     NameRule(
         "ONNX Runtime",
@@ -292,7 +344,8 @@ KIND_WORDS: tuple[tuple[Kind, str], ...] = (
 DTYPE_WORDS = (
     ("tf32", r"tf32|tensorop_s168[48][a-z]+_(?!b?f16)"),
     ("s8", r"int8|_i8i\d|_i(?:8816|16832)|_s8_"),
-    ("e4m3", r"e4m3|E4m3"),
+    ("e2m1", r"e2m1|E2m1"),
+    ("e4m3", r"(?<!u)e4m3|E4m3"),
     ("bf16", r"bf16|[bB][fF]loat16"),
     ("f16", r"fp16|(?<![a-z])c?f16|_h(?:884|1688|16816|gemm|cudnn)|__half|Half|half_t"),
     ("f64", r"f64|_g?[dz](?:884|gemm)|^[dz]gemm|<(?:int, )*double"),

@@ -167,6 +167,7 @@ _ROWS: tuple[tuple[Kind, str, str, Callable[[Call], list[Work]]], ...] = (
     ("matmul", "einsum", "equation a", _einsum),
     ("matmul", "tensordot", "a b a_axes", _tensordot),
     ("matmul", "_trilinear _cslt_sparse_mm _sparse_semi_structured_mm _mixed_dtypes_linear", "a", _unsized),
+    ("matmul", "linalg_multi_dot chain_matmul", "a", _unsized),
     ("conv", "conv1d conv2d conv3d", f"a b _ {_CONV} groups", _convolution),
     ("conv", "convolution _convolution", f"a b _ {_CONV} transposed _ groups", _convolution),
     ("conv", "cudnn_convolution", "a b padding stride dilation groups", _convolution),

@@ -30,6 +30,8 @@ SUM_OF(c_fixed_point, short, int, (x * y) >> 15)
 SUM_OF(c_both_divided, int8_t, float, (x / 127.0f) * (y / 127.0f))
 SUM_OF(c_both_scaled, int8_t, float, (x / s) * (y / s))
 SUM_OF(c_fake_quantised, float, float, roundf(x / s) * y)
+SUM_OF(c_cosine, float, float, (x * rsqrtf(c[0])) * (y * rsqrtf(c[1])))
+SUM_OF(c_loaded_scales, float, float, (x / c[0]) * (y / c[1]))
 SUM_OF(c_xnor, unsigned, int, __popc(~(x ^ y)))
 SUM_OF(m_sum, float, float, x + y)
 SUM_OF(m_sum_of_squares, float, float, x * x)
@@ -99,7 +101,7 @@ KERNEL m_online_softmax(In x, float* y, int n) {
     float top = -1e30f, sum = 0;
     OVER(i, n) {
         const float value = x[ID * n + i], next = fmaxf(top, value);
-        sum = sum * __expf(top - next) + __expf(value - next);
+        sum = sum * expf(top - next) + expf(value - next);
         top = next;
     }
     OVER(i, n) y[ID * n + i] = __expf(x[ID * n + i] - top) / sum;
@@ -142,4 +144,22 @@ KERNEL m_gather(In x, float* y, const long* index, const long* strides, int rank
 
 KERNEL m_gated_activation(In gate, In up, In residual, float* y, int n) {
     for (int i = ID; i < n; i += gridDim.x * blockDim.x) y[i] = residual[i] + up[i] * gate[i] / (1 + expf(-gate[i]));
+}
+
+__device__ float sigmoid(float x) { return 1 / (1 + __expf(-x)); }
+
+KERNEL c_lstm_scan(const float4* gates, float* h, int steps, int width) {
+    float cell = 0;
+    OVER(t, steps) {
+        const float4 g = gates[t * width + ID];
+        cell = sigmoid(g.y) * cell + sigmoid(g.x) * tanhf(g.z);
+        h[t * width + ID] = sigmoid(g.w) * tanhf(cell);
+    }
+}
+
+KERNEL m_softmax_with_temperature(In x, In temperature, float* y, int n) {
+    const float scale = temperature[ID];
+    float sum = 0;
+    OVER(i, n) sum += expf(x[ID * n + i] * scale);
+    OVER(i, n) y[ID * n + i] = expf(x[ID * n + i] * scale) / sum;
 }
