@@ -12,9 +12,10 @@ import pytest
 
 from tests.inputs.documents import backlog, linear, plan, policy, shape
 from tests.inputs.recordings import HGEMM, SGEMM, call, mm, trace
-from tests.support import COMMAND, CORPUS, ROOT, check, fields, needs_corpus, refusal, spawn, tca
+from tests.support import COMMAND, ROOT, check, fields, refusal, spawn, tca
 
 KERNEL = "void cutlass::Kernel2<cutlass_80_simt_sgemm_256x128_8x4_nn_align1>(Params)"
+SARIF_SCHEMA = os.environ.get("TENSORCORE_AUDIT_SARIF_SCHEMA")
 
 
 @pytest.fixture
@@ -125,9 +126,9 @@ def test_sarif_points_at_the_lines_to_change(mixed):
     assert [rule["id"] for rule in run["tool"]["driver"]["rules"]] == [each[0] for each in found]
 
 
-@needs_corpus
+@pytest.mark.skipif(not SARIF_SCHEMA, reason="TENSORCORE_AUDIT_SARIF_SCHEMA is not set")
 def test_sarif_is_valid_under_the_standards_schema(mixed):
-    schema = json.loads((CORPUS / "schemas" / "sarif-2.1.0.json").read_text(encoding="utf-8"))
+    schema = json.loads((ROOT / SARIF_SCHEMA).read_bytes())
     advice = plan(linear(dtype="f16", n=257), name="é x/advice.toml")
     passing = (plan(linear(dtype="f16"), name="fine.toml"), "--exemptions", policy(name="none.toml"))
     for args in ((mixed, advice, trace(mm(SGEMM))), passing):
