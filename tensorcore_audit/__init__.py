@@ -10,8 +10,8 @@ from tensorcore_audit.version import __version__
 
 if TYPE_CHECKING:
     from tensorcore_audit.api import Audit, GateFailed, audit
-    from tensorcore_audit.matmul.precision import ComputePrimitive, MatmulPrecision, ResolvedPrecision
-    from tensorcore_audit.matmul.verdict import MatmulReject
+    from tensorcore_audit.loopnests.precision import ComputePrimitive, MatmulPrecision, ResolvedPrecision
+    from tensorcore_audit.loopnests.verdict import MatmulReject
     from tensorcore_audit.model.problems import AuditError
     from tensorcore_audit.model.units import ComputeUnit, CudaCore, Memory, TensorCore
     from tensorcore_audit.policy.entries import ExemptKind
@@ -34,7 +34,14 @@ __all__ = [
 ]
 
 # Imported on first use, so that `--help` stays quick. The lightest come first.
-_HOMES = ("model.units", "model.problems", "policy.entries", "matmul.verdict", "matmul.precision", "api")
+_HOMES = (
+    "model.units",
+    "model.problems",
+    "policy.entries",
+    "loopnests.verdict",
+    "loopnests.precision",
+    "api",
+)
 
 
 def __getattr__(name: str) -> Any:

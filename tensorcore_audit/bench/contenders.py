@@ -8,20 +8,20 @@ from typing import NamedTuple
 import msgspec
 import tomli
 
-from tensorcore_audit.binaries import compiler
-from tensorcore_audit.binaries.cubin import parameter_sizes
-from tensorcore_audit.binaries.loading import choose
+from tensorcore_audit.binaries.compiling import compiler
+from tensorcore_audit.binaries.compiling.source import parse_flags
+from tensorcore_audit.binaries.containers.cubin import parameter_sizes
+from tensorcore_audit.binaries.containers.loading import choose
 from tensorcore_audit.binaries.scan import ScanOptions, bundles_of, scan
 from tensorcore_audit.binaries.shipped import KERNELS
-from tensorcore_audit.binaries.source import parse_flags
 from tensorcore_audit.model.graph import Kernel, Launch, Rows
 from tensorcore_audit.model.launching import MATRICES
 from tensorcore_audit.model.machine_code import MachineCode
 from tensorcore_audit.model.problems import refusal
 from tensorcore_audit.model.targets import Target
 from tensorcore_audit.model.units import UnitName
-from tensorcore_audit.readers.plan_format import LaunchEntry
-from tensorcore_audit.readers.plan_kernels import find_entry, parse_launch
+from tensorcore_audit.readers.plan.kernels import find_entry, parse_launch
+from tensorcore_audit.readers.plan.keys import LaunchEntry
 
 
 class CatalogEntry(msgspec.Struct):

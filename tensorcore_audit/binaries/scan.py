@@ -9,13 +9,14 @@ from pathlib import Path
 
 from msgspec import structs
 
-from tensorcore_audit.binaries import containers, source
 from tensorcore_audit.binaries.cache import Scanned, cached
-from tensorcore_audit.binaries.compiler import Compiled, compile_source
-from tensorcore_audit.binaries.containers import Bundle
-from tensorcore_audit.binaries.elf import DamagedBinary
-from tensorcore_audit.binaries.loading import OLDEST_ASSEMBLED, choose
-from tensorcore_audit.binaries.source import Flags
+from tensorcore_audit.binaries.compiling import source
+from tensorcore_audit.binaries.compiling.compiler import Compiled, compile_source
+from tensorcore_audit.binaries.compiling.source import Flags
+from tensorcore_audit.binaries.containers import fatbin
+from tensorcore_audit.binaries.containers.elf import DamagedBinary
+from tensorcore_audit.binaries.containers.fatbin import Bundle
+from tensorcore_audit.binaries.containers.loading import OLDEST_ASSEMBLED, choose
 from tensorcore_audit.files.archives import ZIP_MAGIC, open_zip, read_member
 from tensorcore_audit.files.folders import all_files
 from tensorcore_audit.files.text import map_file
@@ -39,7 +40,7 @@ class ScanOptions:
 
 def is_device_code(path: Path, head: bytes) -> bool:
     return (
-        head.startswith(containers.MAGICS)
+        head.startswith(fatbin.MAGICS)
         or bool(_PTX.match(head))
         or path.suffix.lower() in (*SOURCE_SUFFIXES, ".ptx")
     )
@@ -52,7 +53,7 @@ def _unknown(name: str, cause: str, why: str, file: str = "") -> MachineCode:
 def _classified(bundles: list[Bundle], label: str, options: ScanOptions) -> Scanned:
     if not bundles:
         return _NOTHING
-    from tensorcore_audit.binaries.classify import classify
+    from tensorcore_audit.binaries.analysis.classify import classify
 
     chosen = [choose(bundle, options.target) for bundle in bundles]
     if not any(chosen):
@@ -76,9 +77,9 @@ def _classified(bundles: list[Bundle], label: str, options: ScanOptions) -> Scan
 
 def _bundles(data: memoryview, suffix: str, twin: memoryview | None = None) -> list[Bundle]:
     if suffix == ".ptx" or _PTX.match(data[:8192]):
-        return [[containers.ptx_image(data[3:] if bytes(data[:3]) == b"\xef\xbb\xbf" else data)]]
-    found = containers.bundles(data)
-    return [[*found[0], containers.ptx_image(twin)]] if twin and found else found
+        return [[fatbin.ptx_image(data[3:] if bytes(data[:3]) == b"\xef\xbb\xbf" else data)]]
+    found = fatbin.bundles(data)
+    return [[*found[0], fatbin.ptx_image(twin)]] if twin and found else found
 
 
 def _scan_wheel(path: Path, options: ScanOptions) -> Scanned:
@@ -86,7 +87,7 @@ def _scan_wheel(path: Path, options: ScanOptions) -> Scanned:
     with open_zip(path) as archive:
         for member in archive.infolist():
             head = bytes(read_member(archive, member, 8192))
-            if head.startswith(containers.MAGICS) or _PTX.match(head):
+            if head.startswith(fatbin.MAGICS) or _PTX.match(head):
                 found = _classified(_bundles(read_member(archive, member), ""), member.filename, options)
                 kernels += [structs.replace(code, file=f":{member.filename}") for code in found.kernels]
                 unloadable += found.unloadable
@@ -203,7 +204,7 @@ def _scan_member(path: Path, options: ScanOptions) -> Scanned:
         found = scan_file(path, options)
     except AuditError as error:
         return Scanned([_unknown(path.name, "unreadable-code", error.problems[0].message, str(path))])
-    if not found.kernels and path.suffix in (".cubin", ".fatbin") and not containers.bundles(map_file(path)):
+    if not found.kernels and path.suffix in (".cubin", ".fatbin") and not fatbin.bundles(map_file(path)):
         return Scanned([_unknown(path.name, "unreadable-code", "it is not a cubin or a fatbin", str(path))])
     return found
 

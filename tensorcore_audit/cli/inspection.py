@@ -78,7 +78,7 @@ def schema(name: str) -> None:
     from tensorcore_audit.model.report import Report
     from tensorcore_audit.policy.evidence import Evidence
     from tensorcore_audit.policy.parse import PolicyFile
-    from tensorcore_audit.readers.plan_format import PlanFile
+    from tensorcore_audit.readers.plan.keys import PlanFile
     from tensorcore_audit.render.text import to_json
 
     root = {"plan": PlanFile, "exemptions": PolicyFile, "report": Report, "evidence": Evidence}[name]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 if TYPE_CHECKING:
-    from tensorcore_audit.binaries.source import Flags
+    from tensorcore_audit.binaries.compiling.source import Flags
     from tensorcore_audit.model.targets import Target
     from tensorcore_audit.pipeline.run import Run
     from tensorcore_audit.policy.entries import Policy
@@ -135,7 +135,7 @@ def output_options(*formats: str) -> Callable[[F], F]:
 
 
 def source_flags(given: dict[str, Any]) -> "Flags":
-    from tensorcore_audit.binaries.source import parse_flags
+    from tensorcore_audit.binaries.compiling.source import parse_flags
 
     try:
         return parse_flags(

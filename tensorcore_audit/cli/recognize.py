@@ -9,11 +9,11 @@ from tensorcore_audit.cli.options import PATH, code_options, output_options, par
 from tensorcore_audit.cli.output import emit, guard_outputs
 
 if TYPE_CHECKING:
-    from tensorcore_audit.matmul.precision import MatmulPrecision
+    from tensorcore_audit.loopnests.precision import MatmulPrecision
 
 
 def _precision(text: str) -> "MatmulPrecision":
-    from tensorcore_audit.matmul.precision import parse_precision
+    from tensorcore_audit.loopnests.precision import parse_precision
 
     return parse_precision(text)
 

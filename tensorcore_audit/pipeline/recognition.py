@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from tensorcore_audit.binaries.loading import OLDEST_ASSEMBLED
+from tensorcore_audit.binaries.compiling.source import Flags
+from tensorcore_audit.binaries.containers.loading import OLDEST_ASSEMBLED
 from tensorcore_audit.binaries.scan import SOURCE_SUFFIXES, ScanOptions
-from tensorcore_audit.binaries.source import Flags
 from tensorcore_audit.files.text import write_atomically
-from tensorcore_audit.matmul.emit import Replacement
-from tensorcore_audit.matmul.precision import MatmulPrecision, Resolution, resolve
-from tensorcore_audit.matmul.recognize import recognize
-from tensorcore_audit.matmul.verdict import Matmul, Recognized, Refusal
+from tensorcore_audit.loopnests.emit import Replacement
+from tensorcore_audit.loopnests.precision import MatmulPrecision, Resolution, resolve
+from tensorcore_audit.loopnests.recognize import recognize
+from tensorcore_audit.loopnests.verdict import Matmul, Recognized, Refusal
 from tensorcore_audit.model.problems import did_you_mean, refusal
 from tensorcore_audit.model.targets import Target
 

@@ -3,17 +3,17 @@
 import shlex
 from pathlib import Path
 
+from tensorcore_audit.binaries.compiling.source import parse_flags
 from tensorcore_audit.binaries.scan import SOURCE_SUFFIXES
-from tensorcore_audit.binaries.source import parse_flags
 from tensorcore_audit.model.graph import Graph, Supplied
 from tensorcore_audit.model.placed import PlacedOp
 from tensorcore_audit.model.symbols import function_name
 
 
 def _advice(supplied: Supplied, name: str, graph: Graph) -> str | None:
-    from tensorcore_audit.matmul.precision import MatmulPrecision, resolve
-    from tensorcore_audit.matmul.recognize import recognize
-    from tensorcore_audit.matmul.verdict import Refusal
+    from tensorcore_audit.loopnests.precision import MatmulPrecision, resolve
+    from tensorcore_audit.loopnests.recognize import recognize
+    from tensorcore_audit.loopnests.verdict import Refusal
 
     target = graph.target
     flags = parse_flags(supplied.flags, Path(graph.input).parent if graph.format == "plan" else Path())

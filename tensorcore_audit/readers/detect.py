@@ -47,7 +47,7 @@ class _JsonKeys(Struct):
 
 
 def _read_json(data: memoryview, head: bytes, path: Path, options: ReadOptions) -> Graph:
-    from tensorcore_audit.readers import kineto
+    from tensorcore_audit.readers.torch import kineto
 
     if head.startswith(b"["):
         if re.search(rb'"(?:averageMs|timeMs)"', head):
@@ -59,7 +59,7 @@ def _read_json(data: memoryview, head: bytes, path: Path, options: ReadOptions) 
     if not keys or keys.trace_events is not UNSET:
         return kineto.read_trace(data, str(path), bare_list=False)
     if keys.layers is not UNSET:
-        from tensorcore_audit.readers.tensorrt import read_engine
+        from tensorcore_audit.readers.tensorrt.layers import read_engine
 
         return read_engine(data, path)
     if keys.schema is not UNSET:
@@ -70,7 +70,7 @@ def _read_json(data: memoryview, head: bytes, path: Path, options: ReadOptions) 
 
 
 def _read_plan(data: memoryview, path: Path, options: ReadOptions) -> Graph:
-    from tensorcore_audit.readers.plan import read_plan
+    from tensorcore_audit.readers.plan.reader import read_plan
 
     if len(data) > limits.DOCUMENT_BYTES:
         raise too_large(path, limits.DOCUMENT_BYTES)
@@ -78,7 +78,7 @@ def _read_plan(data: memoryview, path: Path, options: ReadOptions) -> Graph:
 
 
 def _read_text(data: memoryview, head: bytes, path: Path, options: ReadOptions) -> Graph:
-    from tensorcore_audit.readers import csv_table, ncu, nsys_summary
+    from tensorcore_audit.readers.nsight import csv_table, ncu, nsys_summary
 
     if path.suffix.lower() == ".toml" or _PLAN_OP.search(head):
         return _read_plan(data, path, options)
@@ -98,7 +98,8 @@ def _read_text(data: memoryview, head: bytes, path: Path, options: ReadOptions) 
 
 
 def _read_zip(path: Path, options: ReadOptions) -> list[Graph]:
-    from tensorcore_audit.readers import device_code, exported
+    from tensorcore_audit.readers.device_code import reader as device_code
+    from tensorcore_audit.readers.torch import exported
 
     with open_zip(path) as archive:
         members = [each for each in archive.infolist() if exported.GRAPH_MEMBER.fullmatch(each.filename)]
@@ -116,7 +117,7 @@ def _read(path: Path, options: ReadOptions) -> list[Graph]:
     data = memoryview(b"") if path.is_dir() else map_file(path)
     head, suffix = bytes(data[:_HEAD]), path.suffix.lower()
     if path.is_dir() or is_device_code(path, head):
-        from tensorcore_audit.readers.device_code import read_device_code
+        from tensorcore_audit.readers.device_code.reader import read_device_code
 
         return read_device_code(path, options)
     report = next((kind for magic, kind in _REPORT_MAGICS.items() if head.startswith(magic)), suffix)
@@ -130,14 +131,14 @@ def _read(path: Path, options: ReadOptions) -> list[Graph]:
     if head.startswith(ZIP_MAGIC):
         return _read_zip(path, options)
     if head.startswith(b"SQLite format 3"):
-        from tensorcore_audit.readers.nsys_sqlite import read_export
+        from tensorcore_audit.readers.nsight.nsys_sqlite import read_export
 
         return [read_export(path)]
     if head.startswith(GZIP_MAGIC):
         data = gunzip(path)
         head = bytes(data[:_HEAD])
     if head.startswith(b"\x08"):  # the field that every ONNX model starts with
-        from tensorcore_audit.readers.onnx_model import read_model
+        from tensorcore_audit.readers.onnx.model import read_model
 
         return read_model(data, str(path), options)
     head = head.removeprefix(b"\xef\xbb\xbf").lstrip()

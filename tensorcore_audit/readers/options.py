@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import product
 
-from tensorcore_audit.binaries.source import Flags
+from tensorcore_audit.binaries.compiling.source import Flags
 from tensorcore_audit.model.targets import Target
 
 

@@ -12,8 +12,8 @@ import lz4.block
 import pytest
 import zstandard
 
-from tensorcore_audit.binaries.compiler import compile_source
-from tensorcore_audit.binaries.source import Flags
+from tensorcore_audit.binaries.compiling.compiler import compile_source
+from tensorcore_audit.binaries.compiling.source import Flags
 from tensorcore_audit.binaries.toolkit import find_program
 
 needs_nvidia_wheels = pytest.mark.skipif(sys.platform == "darwin", reason="NVIDIA ships no macOS wheels")

@@ -1,0 +1,1 @@
+"""From CUDA source and PTX to machine code."""

@@ -1,0 +1,125 @@
+"""Finds the device code in fatbins, host binaries and static libraries, without decompressing it."""
+
+import re
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tensorcore_audit.binaries.containers import elf
+from tensorcore_audit.binaries.containers.elf import DamagedBinary, Elf, part
+from tensorcore_audit.model import limits
+
+FATBIN_MAGIC = struct.pack("<I", 0xBA55ED50)
+ARCHIVE_MAGIC = b"!<arch>\n"
+MAGICS = (elf.MAGIC, FATBIN_MAGIC, ARCHIVE_MAGIC)
+
+# The layout is not documented. Anything that does not fit it is refused.
+_FATBIN = struct.Struct("<4sHHQ")
+_ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")
+_KINDS = {1: "ptx", 2: "cubin"}
+_LZ4, _ZSTD = 0x2000, 0x8000
+_SUFFIXES = {0x100000: "a", 0x200000: "f"}
+_PTX_TARGET = re.compile(rb"^\s*\.target\s+sm_(\d{2,3})([af]?)", re.MULTILINE)
+
+
+class Image(NamedTuple):
+    """One build of a translation unit."""
+
+    kind: str  # "cubin", "ptx", or "ir" for code that only the linker can finish
+    sm: int
+    suffix: str
+    payload: memoryview
+    compression: int = 0
+    size: int = 0  # once decompressed
+
+    @property
+    def arch(self) -> str:
+        return f"sm_{self.sm}{self.suffix}"
+
+    def load(self) -> memoryview:
+        if not self.compression:
+            return self.payload
+        if self.size > limits.DEVICE_CODE_BYTES:
+            raise DamagedBinary(f"an entry claims {self.size:,} bytes, over the limit for one cubin")
+        import lz4.block
+        import zstandard
+
+        try:
+            if self.compression == _LZ4:
+                return memoryview(lz4.block.decompress(self.payload, uncompressed_size=self.size))
+            return memoryview(zstandard.ZstdDecompressor().stream_reader(self.payload).read(self.size))
+        except (lz4.block.LZ4BlockError, zstandard.ZstdError) as error:
+            raise DamagedBinary(f"a compressed {self.kind} for {self.arch} is corrupt: {error}") from error
+
+
+Bundle = list[Image]  # the builds from which the driver picks one
+
+
+def cubin_image(data: memoryview) -> Image:
+    cubin = Elf(data)
+    if cubin.abi_version < 8:
+        return Image("cubin", cubin.flags & 0xFF, "a" if cubin.flags & 0x800 else "", data)
+    # From ABI 8 the suffix stands only in the assembler's recorded command line.
+    notes = b"".join(cubin.contents(index) for index in cubin.named(".note.nv.tkinfo"))
+    suffix = re.search(rb"-arch sm_\d+([af])", notes)
+    return Image("cubin", cubin.flags >> 8 & 0xFF, suffix[1].decode() if suffix else "", data)
+
+
+def ptx_image(text: memoryview) -> Image:
+    target = _PTX_TARGET.search(text)
+    if not target:
+        raise DamagedBinary("the PTX has no .target line")
+    return Image("ptx", int(target[1]), target[2].decode(), text)
+
+
+def _entries(data: memoryview) -> Iterator[Image]:
+    offset = 0
+    while offset < len(data):
+        kind, header, padded, packed, sm, flags, size = _ENTRY.unpack(
+            part(data, offset, _ENTRY.size, "an entry")
+        )
+        if header < _ENTRY.size or packed > padded:
+            raise DamagedBinary("a fatbin entry has impossible sizes")
+        payload = part(data, offset + header, padded, "a fatbin entry")
+        compression = flags & (_LZ4 | _ZSTD)
+        suffix = next((letter for bit, letter in _SUFFIXES.items() if flags & bit), "")
+        payload = payload[:packed] if compression else payload
+        yield Image(_KINDS.get(kind, "ir"), sm, suffix, payload, compression, size if compression else padded)
+        offset += header + padded
+
+
+def _fatbins(data: memoryview) -> Iterator[Bundle]:
+    offset, content = 0, re.compile(rb"[^\0]")
+    while start := content.search(data, offset):  # the linker pads between fatbins
+        magic, _, header, size = _FATBIN.unpack(part(data, start.start(), _FATBIN.size, "a fatbin header"))
+        if magic != FATBIN_MAGIC or header < _FATBIN.size:
+            raise DamagedBinary(f"no fatbin header at byte {start.start():,} of the device code")
+        yield list(_entries(part(data, start.start() + header, size, "a fatbin")))
+        offset = start.start() + header + size
+
+
+def _members(archive: memoryview) -> Iterator[memoryview]:
+    offset = len(ARCHIVE_MAGIC)
+    while offset < len(archive):
+        header = bytes(part(archive, offset, 60, "an archive header"))
+        if not header.endswith(b"`\n") or not header[48:58].strip().isdigit():
+            raise DamagedBinary(f"no archive header at byte {offset:,}")
+        size = int(header[48:58])
+        yield part(archive, offset + 60, size, "an archive member")
+        offset += 60 + size + size % 2
+
+
+def bundles(data: memoryview) -> list[Bundle]:
+    """Empty for a file that holds no device code."""
+    if data[:4] == FATBIN_MAGIC:
+        return list(filter(None, _fatbins(data)))
+    if elf.is_cubin(data):
+        return [[cubin_image(data)]]
+    if data[:8] == ARCHIVE_MAGIC:
+        return [bundle for member in _members(data) if member[:4] == elf.MAGIC for bundle in bundles(member)]
+    if not elf.is_supported(data):
+        return []
+    host = Elf(data)
+    # Once linked, the relocatable code is a copy of what the executable section holds.
+    sections = host.named(".nv_fatbin") or host.named("__nv_relfatbin")
+    return [bundle for index in sections for bundle in _fatbins(host.contents(index)) if bundle]

@@ -1,0 +1,1 @@
+"""From instruction words to named, linked instructions."""

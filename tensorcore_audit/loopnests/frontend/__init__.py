@@ -1,0 +1,1 @@
+"""Reads C and CUDA source, and runs each function symbolically."""

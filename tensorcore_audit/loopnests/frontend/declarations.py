@@ -1,0 +1,154 @@
+"""Enters declared names into a scope."""
+
+from typing import NamedTuple
+
+from tree_sitter import Node
+
+from tensorcore_audit.loopnests.frontend.conditions import Condition
+from tensorcore_audit.loopnests.frontend.expressions import START, Evaluator
+from tensorcore_audit.loopnests.frontend.operators import binary, constant_of, convert, number
+from tensorcore_audit.loopnests.frontend.polynomial import Polynomial
+from tensorcore_audit.loopnests.frontend.scalars import INT, Scalar
+from tensorcore_audit.loopnests.frontend.syntax import descendants, name_in, part, text
+from tensorcore_audit.loopnests.frontend.values import (
+    Array,
+    Integer,
+    Opaque,
+    Pointer,
+    Unresolved,
+    Value,
+    Variable,
+    is_zero,
+)
+
+_WRAPPERS = ("init", "parenthesized", "attributed", "pointer", "array", "reference", "function")
+_ON_FIRST_USE = {"static", "extern", "thread_local", "__shared__", "volatile"}
+_TYPE_DEFINITIONS = ("struct_specifier", "class_specifier", "union_specifier", "enum_specifier")
+
+
+class Declarator(NamedTuple):
+    name: str
+    layers: list[Node]  # from the name outward: what it is, then what that holds or points to
+    initialiser: Node | None
+
+    @property
+    def kinds(self) -> list[str]:
+        return [layer.type.removesuffix("_declarator") for layer in self.layers]
+
+
+def unwrap(node: Node) -> Declarator:
+    layers, initialiser = list[Node](), node.child_by_field_name("value")
+    while node.type.removesuffix("_declarator") in _WRAPPERS and node.named_children:
+        layers[:0] = [node] if node.type.removesuffix("_declarator") in _WRAPPERS[3:] else []
+        node = node.child_by_field_name("declarator") or node.named_children[0]
+    return Declarator(name_in(node), layers, initialiser)
+
+
+def _qualifiers(declaration: Node) -> set[str]:
+    return {text(child) for child in declaration.children if child.child_count <= 1}
+
+
+def assigned(value: Value, scalar: Scalar | None, *, is_pointer: bool) -> Value:
+    """What a variable holds once given this value."""
+    if not is_pointer:
+        return convert(value, scalar)
+    element = value.array.element if isinstance(value, Pointer) and not value.dims else None
+    return value if element and scalar and element.dtype == scalar.dtype else Unresolved(None, (value,))
+
+
+class Declarer(Evaluator):
+    def _array(self, declared: Declarator, element: Scalar | None, home: str) -> Value:
+        if set(declared.kinds[1:]) - {"array"}:
+            return Pointer(array=Array(declared.name, None, home), offset=START)
+        dims = tuple(self.evaluate(part(layer, "size")) for layer in declared.layers[1:])
+        return Pointer(array=Array(declared.name, element, home), offset=START, dims=dims)
+
+    def _initial(self, declared: Declarator) -> Value:
+        node = declared.initialiser
+        if node and node.type in ("initializer_list", "argument_list") and node.named_child_count < 2:
+            return self.evaluate(node.named_children[0]) if node.named_children else number(0)
+        return self.evaluate(node) if node else Unresolved()
+
+    def declare_parameter(self, node: Node) -> None:
+        if node.type.endswith("type_parameter_declaration"):
+            self.scope.update(dict.fromkeys(map(name_in, node.named_children[:1])))
+        if not (declarator := node.child_by_field_name("declarator")):
+            return
+        declared, scalar = unwrap(declarator), self.scalar(node.child_by_field_name("type"))
+        if "volatile" in _qualifiers(node) or {"reference", "function"} & set(declared.kinds):
+            self.scope[declared.name] = None
+        elif declared.layers:
+            self.scope[declared.name] = Variable(scalar, self._array(declared, scalar, "parameter"), True)
+        elif scalar and not scalar.is_float:
+            self.scope[declared.name] = Variable(scalar, Integer(scalar, value=Polynomial.of(declared.name)))
+        else:
+            self.scope[declared.name] = Variable(scalar, Opaque(scalar))
+
+    def _variable(self, node: Node, declared: Declarator, *, is_local: bool) -> Variable | None:
+        qualifiers, kind = _qualifiers(node), node.child_by_field_name("type")
+        scalar, is_constant = self.scalar(kind), bool(qualifiers & {"const", "constexpr"})
+        if declared.kinds[:1] == ["array"] and scalar and "volatile" not in qualifiers:
+            for evaluated in filter(
+                None, (declared.layers[0].child_by_field_name("size"), declared.initialiser)
+            ):
+                self.evaluate(evaluated)  # only for what it may do
+            return Variable(scalar, self._array(declared, scalar, "local" if is_local else "file"), True)
+        if declared.kinds not in ([], ["pointer"]) or "volatile" in qualifiers:
+            return None
+        is_set_once = not is_local or bool(qualifiers & _ON_FIRST_USE)
+        if is_set_once and (declared.layers or not is_constant):
+            return None
+        value = self._initial(declared)
+        if is_set_once and constant_of(value) is None and not is_zero(value):
+            return None
+        if text(kind) == "bool" and isinstance(value, Condition):
+            return Variable(None, value, False, self.guards)
+        if text(kind) == "auto":
+            is_pointer = isinstance(value, Pointer)
+            scalar = value.array.element if isinstance(value, Pointer) else value.type
+            return Variable(scalar, value, is_pointer, self.guards)
+        if not scalar:  # a class, whose constructor may do anything
+            return None
+        is_pointer = bool(declared.layers)
+        return Variable(scalar, assigned(value, scalar, is_pointer=is_pointer), is_pointer, self.guards)
+
+    def _declare_types(self, node: Node) -> None:
+        for definition in (each for each in (node, *node.children) if each.type in _TYPE_DEFINITIONS):
+            self.scope[name_in(definition.child_by_field_name("name"))] = None
+            value: Value = number(-1)
+            is_scoped = any(child.type in ("class", "struct") for child in definition.children)
+            members = descendants(definition) if definition.type == "enum_specifier" and not is_scoped else ()
+            for member in (each for each in members if each.type == "enumerator"):
+                given = member.child_by_field_name("value")
+                value = self.evaluate(given) if given else binary("+", value, number(1))
+                known = constant_of(value)
+                fits = known is not None and INT.spans(known, known)
+                self.scope[name_in(part(member, "name"))] = (
+                    Variable(INT, convert(value, INT)) if fits else None
+                )
+
+    def _use(self, node: Node) -> None:
+        used = name_in(node.named_children[0])
+        if "namespace" not in _qualifiers(node):
+            self.scope[used.rpartition("::")[2]] = self.scope.get(used) or self.scalar(node.named_children[0])
+            return
+        for key in [key for key in self.scope if key.startswith(f"{used}::")]:
+            name, entry = key.removeprefix(f"{used}::"), self.scope[key]
+            self.scope[name] = entry if self.scope.get(name, entry) is entry else None
+
+    def declare(self, node: Node, *, is_local: bool) -> bool:
+        """Enter the names of any kind of declaration. False if one of them is not followed."""
+        self._declare_types(node)
+        if node.type == "alias_declaration":
+            self.scope[name_in(part(node, "name"))] = self.scalar(part(node, "type"))
+        if node.type == "using_declaration":
+            self._use(node)
+        is_followed = True
+        for declared in map(unwrap, node.children_by_field_name("declarator")):
+            if node.type == "type_definition":
+                self.scope[declared.name] = None if declared.layers else self.scalar(part(node, "type"))
+                continue
+            self.scope[declared.name] = None  # the name is in scope in its own initialiser
+            self.scope[declared.name] = variable = self._variable(node, declared, is_local=is_local)
+            is_followed &= variable is not None
+        return is_followed

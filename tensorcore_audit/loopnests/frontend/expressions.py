@@ -1,0 +1,228 @@
+"""Evaluates C expressions symbolically, and notes whatever stands in the way of a proof."""
+
+from collections import ChainMap
+from typing import NamedTuple
+
+from tree_sitter import Node
+
+from tensorcore_audit.loopnests.frontend import operators
+from tensorcore_audit.loopnests.frontend.conditions import Condition
+from tensorcore_audit.loopnests.frontend.operators import advanced, binary, constant_of, convert, number
+from tensorcore_audit.loopnests.frontend.polynomial import Polynomial
+from tensorcore_audit.loopnests.frontend.scalars import SCALARS, Scalar, find_scalar
+from tensorcore_audit.loopnests.frontend.syntax import bare, name_in, part, row, text
+from tensorcore_audit.loopnests.frontend.threads import BUILT_INS, THREAD_INDICES
+from tensorcore_audit.loopnests.frontend.values import (
+    Array,
+    Guard,
+    Integer,
+    Load,
+    Loop,
+    Opaque,
+    Pointer,
+    Store,
+    Unresolved,
+    Value,
+    Variable,
+)
+from tensorcore_audit.loopnests.verdict import MatmulReject, Refused
+
+Scope = ChainMap[str, Variable | Scalar | None]  # None: declared as something that is not followed
+START = number(0, SCALARS["s64"])
+
+
+class _Intrinsic(NamedTuple):
+    signs: str  # the operators between its arguments, from left to right
+    takes: str | None  # None: either 16-bit float. "float": any
+    gives: str | None = None
+
+
+_INTRINSICS = {
+    name: intrinsic
+    for names, intrinsic in {
+        "fmaf std::fmaf __fmaf_rn": _Intrinsic("*+", "f32"),
+        "__fma_rn": _Intrinsic("*+", "f64"),
+        "__hfma": _Intrinsic("*+", None),
+        "fma std::fma": _Intrinsic("*+", "float"),
+        "__fmul_rn": _Intrinsic("*", "f32"),
+        "__fadd_rn": _Intrinsic("+", "f32"),
+        "__hmul": _Intrinsic("*", None),
+        "__hadd": _Intrinsic("+", None),
+        "__half2float": _Intrinsic("", "f16", "f32"),
+        "__bfloat162float": _Intrinsic("", "bf16", "f32"),
+        "__float2half __float2half_rn": _Intrinsic("", "f32", "f16"),
+        "__float2bfloat16 __float2bfloat16_rn": _Intrinsic("", "f32", "bf16"),
+    }.items()
+    for name in names.split()
+}
+
+
+def _call_intrinsic(intrinsic: _Intrinsic, arguments: list[Value]) -> Value:
+    all_float = all(each.type and each.type.is_float for each in arguments)
+    types = {each.type.dtype if each.type else None for each in arguments}
+    if not intrinsic.takes and types not in ({"f16"}, {"bf16"}):  # on others, __hadd is an integer average
+        return Opaque(None, tuple(arguments))
+    takes = (None if all_float else "f64") if intrinsic.takes == "float" else intrinsic.takes
+    result, *rest = (convert(each, SCALARS[takes]) if takes else each for each in arguments)
+    for sign, operand in zip(intrinsic.signs, rest, strict=True):
+        result = binary(sign, result, operand)
+    return convert(result, SCALARS[intrinsic.gives]) if intrinsic.gives else result
+
+
+class Evaluator:
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self.loops: tuple[Loop, ...] = ()
+        self.guards: frozenset[Guard] = frozenset()
+        self.stores: list[Store] = []
+        self.obstacles: list[Refused] = []
+        self.unknown_name: Refused | None = None
+        self.thread_indices: set[str] = set()
+
+    def obstacle(self, reason: MatmulReject, detail: str, node: Node) -> Value:
+        self.obstacles.append(Refused(reason, detail, row(node)))
+        return Unresolved()
+
+    def unsupported(self, node: Node) -> Value:
+        return self.obstacle(MatmulReject.Unsupported, f"`{text(node)[:60]}` is not understood", node)
+
+    def scalar(self, node: Node | None) -> Scalar | None:
+        """The arithmetic type that a type or a type's name stands for."""
+        if node and node.type == "type_descriptor":
+            return None if node.child_by_field_name("declarator") else self.scalar(part(node, "type"))
+        if name_in(node) in self.scope:
+            found = self.scope[name_in(node)]
+            return found if isinstance(found, Scalar) else None
+        return find_scalar(text(node).replace(" :: ", "::")) if node else None
+
+    def read(self, variable: Variable) -> Value:
+        is_current = variable.guards <= self.guards
+        return variable.value if is_current else Opaque(variable.type, (variable.value,))
+
+    def _element(self, node: Node) -> Pointer | None:
+        """The address of `x[i]` or `*p`."""
+        is_subscript = node.type == "subscript_expression"
+        if not is_subscript and not (node.type == "pointer_expression" and node.children[0].type == "*"):
+            return None
+        base = self.evaluate(part(node, "argument"))
+        indices = (
+            [self.evaluate(each) for each in part(node, "indices").named_children] if is_subscript else []
+        )
+        if not isinstance(base, Pointer) or len(indices) > 1:
+            unknown = Array(text(part(node, "argument")), None, "parameter")
+            return Pointer(array=unknown, offset=Opaque(None, (base, *indices)))
+        return advanced(base, indices[0]) if indices else base
+
+    def address(self, node: Node) -> Pointer | None:
+        found = self._element(bare(node))
+        return None if found and found.dims else found
+
+    def load(self, at: Pointer, node: Node) -> Value:
+        if at.dims:
+            return Pointer(array=at.array, offset=at.offset, dims=at.dims[1:])
+        return Load(
+            at.array.element,
+            array=at.array,
+            index=at.offset,
+            row=row(node),
+            loops=self.loops,
+            stores_before=len(self.stores),
+        )
+
+    def _name(self, node: Node) -> Value:
+        found = self.scope.get(name_in(node))
+        if isinstance(found, Variable):
+            return self.read(found)
+        if name_in(node) in self.scope:
+            return self._not_followed(node, f"`{text(node)}` is a reference, an object or a changing global")
+        detail = (
+            f"`{text(node)}` is not a parameter or a constant of this file; pass -I or -D if it is defined"
+        )
+        return self._not_followed(node, f"{detail} elsewhere")
+
+    def _not_followed(self, node: Node, detail: str) -> Value:
+        value = self.obstacle(MatmulReject.Unsupported, detail, node)
+        self.unknown_name = self.unknown_name or self.obstacles[-1]
+        return value
+
+    def _field(self, node: Node) -> Value:
+        owner, _, axis = name_in(node).partition(".")
+        if owner not in BUILT_INS or owner in self.scope or axis not in ("x", "y", "z"):
+            return self._not_followed(node, f"the member `{name_in(node)[:60]}` is not followed")
+        self.thread_indices |= {name_in(node)} & THREAD_INDICES.keys()
+        return Integer(SCALARS["u32"], value=Polynomial.of(name_in(node)))
+
+    def _cast(self, to: Node, value: Value) -> Value:
+        if isinstance(value, Pointer) and name_in(to.child_by_field_name("declarator")) == "*":
+            is_same = not value.dims and self.scalar(part(to, "type")) == value.array.element
+            return value if is_same else self.unsupported(to)
+        return convert(value, self.scalar(to))
+
+    def _call(self, node: Node) -> Value:
+        function = bare(part(node, "function"))
+        name, arguments = name_in(function), [*map(self.evaluate, part(node, "arguments").named_children)]
+        if not arguments and (scalar := self.scalar(function)):
+            return convert(number(0), scalar)
+        if len(arguments) == 1:
+            if function.type == "template_function" and name.startswith("static_cast<"):
+                return self._cast([*part(function, "arguments").named_children, function][0], arguments[0])
+            if scalar := self.scalar(function):
+                return convert(arguments[0], scalar)
+            if name == "__ldg" and name not in self.scope and isinstance(arguments[0], Pointer):
+                return self.load(arguments[0], node)
+        intrinsic = None if name in self.scope else _INTRINSICS.get(name)
+        if intrinsic and len(arguments) == len(intrinsic.signs) + 1:
+            return _call_intrinsic(intrinsic, arguments)
+        self.obstacle(MatmulReject.SideEffect, f"it calls {name[:60]}, which is not followed", node)
+        return Opaque(None, tuple(arguments))
+
+    def _unary(self, node: Node) -> Value:
+        sign, operand = node.children[0].type, self.evaluate(part(node, "argument"))
+        if sign in ("!", "not"):
+            return operand.negated if isinstance(operand, Condition) else binary("==", operand, number(0))
+        return binary(sign, number(0), operand) if sign in ("+", "-") else Opaque(None, (operand,))
+
+    def _choice(self, node: Node) -> Value:
+        test, yes, no = (
+            self.evaluate(part(node, each)) for each in ("condition", "consequence", "alternative")
+        )
+        either = binary("+", yes, no)
+        if constant_of(test) is None or constant_of(either) is None:
+            return Opaque(either.type, (test, yes, no))
+        return convert(yes if constant_of(test) else no, either.type)
+
+    def _size_of(self, node: Node) -> Value:
+        operand = bare(node.named_children[0])
+        address = self.address(operand)
+        scalar = address.array.element if address else self.scalar(operand)
+        return number(scalar.bits // 8, SCALARS["u64"]) if scalar else self.unsupported(node)
+
+    def evaluate(self, node: Node) -> Value:
+        node = bare(node)
+        if address := self._element(node):
+            return self.load(address, node)
+        match node.type:
+            case "number_literal":
+                return operators.literal(text(node))
+            case "true" | "false":
+                return number(node.type == "true")
+            case "identifier" | "qualified_identifier":
+                return self._name(node)
+            case "field_expression":
+                return self._field(node)
+            case "binary_expression":
+                left, right = (self.evaluate(part(node, side)) for side in ("left", "right"))
+                return binary(text(part(node, "operator")), left, right)
+            case "unary_expression":
+                return self._unary(node)
+            case "cast_expression":
+                return self._cast(part(node, "type"), self.evaluate(part(node, "value")))
+            case "call_expression":
+                return self._call(node)
+            case "conditional_expression":
+                return self._choice(node)
+            case "sizeof_expression":
+                return self._size_of(node)
+            case "pointer_expression":
+                return self.address(part(node, "argument")) or self.unsupported(node)
+        return self.unsupported(node)

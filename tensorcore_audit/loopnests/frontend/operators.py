@@ -1,0 +1,164 @@
+"""C's operators and conversions, on symbolic values."""
+
+import operator
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import islice
+
+from tensorcore_audit.loopnests.frontend.conditions import Condition, both, compared, either
+from tensorcore_audit.loopnests.frontend.polynomial import ONE, Polynomial
+from tensorcore_audit.loopnests.frontend.scalars import INT, SCALARS, Scalar, common_type
+from tensorcore_audit.loopnests.frontend.threads import varies, with_global_indices
+from tensorcore_audit.loopnests.frontend.values import (
+    Converted,
+    FloatZero,
+    Integer,
+    Opaque,
+    Pointer,
+    Product,
+    Sum,
+    Unresolved,
+    Value,
+    addends,
+    is_zero,
+)
+
+_MOST_TERMS = 16  # far above any matmul; it keeps `x = x * x + x`, repeated, from growing without end
+_RING: dict[str, Callable[[Polynomial, Polynomial], Polynomial]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+}
+
+
+_LOGIC = {**dict.fromkeys(("&&", "&", "and"), both), **dict.fromkeys(("||", "|", "or"), either)}
+
+
+def _quotient(x: int, y: int) -> int:
+    return abs(x) // abs(y) * (1 if (x < 0) == (y < 0) else -1)
+
+
+_ON_CONSTANTS: dict[str, Callable[[int, int], int]] = {
+    "/": _quotient,
+    "%": lambda x, y: x - y * _quotient(x, y),
+    ">>": operator.rshift,
+    "&": operator.and_,
+    "|": operator.or_,
+    "^": operator.xor,
+}
+_TESTS: dict[str, Callable[[int, int], bool]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "&&": lambda x, y: bool(x and y),
+    "||": lambda x, y: bool(x or y),
+}
+
+
+def number(value: int, scalar: Scalar = INT) -> Integer:
+    return Integer(scalar, value=Polynomial.of(scalar.wrapped(value)))
+
+
+def constant_of(value: Value) -> int | None:
+    return value.value.constant if isinstance(value, Integer) else None
+
+
+def literal(text: str) -> Value:
+    plain = text.lower().replace("'", "")
+    whole = re.fullmatch(
+        r"([-+]?)(0x[\da-f]{1,16}|0b[01]{1,64}|0[0-7]{0,22}|[1-9]\d{0,19})([ul]{0,3})", plain
+    )
+    if not whole:
+        scalar = SCALARS["f32" if plain.endswith("f") else "f64"]
+        return FloatZero(scalar) if re.fullmatch(r"[-+]?[0.]+(e[-+]?\d+)?f?", plain) else Opaque(scalar)
+    sign, digits, suffix = whole.groups()
+    value = int(digits, 8 if digits[0] == "0" and digits.isdigit() else 0)
+    signs = "u" if "u" in suffix else "su" if digits[0] == "0" else "s"
+    types = (SCALARS[f"{each}{bits}"] for bits in (32, 64)["l" in suffix :] for each in signs)
+    fitting = next((each for each in types if each.spans(value, value)), None)
+    return number(-value if sign == "-" else value, fitting) if fitting else Opaque()
+
+
+def convert(value: Value, scalar: Scalar | None) -> Value:
+    if not scalar or isinstance(value, Pointer):
+        return Opaque(scalar, (value,))
+    if value.type and value.type.dtype == scalar.dtype:
+        return value
+    if is_zero(value):
+        return FloatZero(scalar) if scalar.is_float else number(0, scalar)
+    if not isinstance(value, Integer):
+        return Converted(scalar, (value,))
+    if scalar.is_float:
+        return Opaque(scalar, (value,))
+    if value.value.constant is not None:
+        return number(value.value.constant, scalar)
+    return _integer(value.value, scalar)
+
+
+def _integer(value: Polynomial, scalar: Scalar) -> Value:
+    if value.constant is not None:
+        return number(value.constant, scalar)
+    may_wrap = scalar.bits < INT.bits or any(
+        not scalar.spans(factor, factor) or len(monomial) > _MOST_TERMS for monomial, factor in value.terms
+    )
+    if may_wrap or len(value.terms) > _MOST_TERMS:
+        return Unresolved(scalar)
+    return Integer(scalar, value=with_global_indices(value))
+
+
+def _on_integers(sign: str, left: Polynomial, right: Polynomial, scalar: Scalar) -> Value:
+    x, y = left.constant, right.constant
+    if sign in _RING:
+        return _integer(_RING[sign](left, right), scalar)
+    if (sign in ("<<", ">>") and not (y is not None and 0 <= y < scalar.bits)) or (sign in "/%" and y == 0):
+        return Opaque(scalar)
+    if sign == "<<":
+        return _integer(left * Polynomial.of(1 << (y or 0)), scalar)
+    if x is not None and y is not None and sign in _TESTS:
+        return number(_TESTS[sign](x, y))
+    if x is not None and y is not None and sign in _ON_CONSTANTS:
+        return number(_ON_CONSTANTS[sign](x, y), scalar)
+    if sign == "/" and right == ONE:
+        return Integer(scalar, value=left)
+    if sign in _TESTS:
+        return compared(sign, left, right)
+    name = f"({left} {sign} {right}){scalar.dtype}"
+    if any(map(varies, left.symbols | right.symbols)) or len(name) > 200:
+        return Opaque(scalar)
+    return Integer(scalar, value=Polynomial.of(name))  # such as N / 2: unknown, but the same on every trip
+
+
+def advanced(pointer: Pointer, steps: Value, sign: str = "+") -> Pointer:
+    wide = SCALARS["s64"]
+    distance = convert(steps, wide)
+    for size in pointer.dims:
+        distance = binary("*", distance, convert(size, wide))
+    return replace(pointer, offset=binary(sign, pointer.offset, distance))
+
+
+def binary(sign: str, left: Value, right: Value) -> Value:
+    if isinstance(left, Condition) and isinstance(right, Condition) and sign in _LOGIC:
+        return _LOGIC[sign](left, right)
+    if sign == "+" and isinstance(right, Pointer):
+        left, right = right, left
+    if isinstance(left, Pointer) and sign in ("+", "-"):
+        return advanced(left, right, sign)
+    scalar = (
+        left.type and right.type and common_type(left.type, left.type if sign in ("<<", ">>") else right.type)
+    )
+    if scalar:
+        left, right = convert(left, scalar), convert(right, scalar)
+    if scalar and isinstance(left, Integer) and isinstance(right, Integer):
+        return _on_integers(sign, left.value, right.value, scalar)
+    if sign == "*":
+        return Product(scalar, (left, right))
+    if sign not in ("+", "-"):
+        return Opaque(INT if sign in _TESTS else scalar, (left, right))
+    total = Sum(scalar, (left, right), subtracts=sign == "-")
+    if is_zero(left) and is_zero(right):
+        return left
+    return Unresolved(scalar, (total,)) if any(islice(addends(total), _MOST_TERMS, None)) else total

@@ -1,0 +1,1 @@
+"""Proves that a function's stores are a matmul."""

@@ -1,0 +1,238 @@
+"""ONNX models: walks the graph, its subgraphs and its functions."""
+
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, helper
+
+from tensorcore_audit.model import limits
+from tensorcore_audit.model.graph import Graph, Op
+from tensorcore_audit.model.problems import refusal
+from tensorcore_audit.readers.onnx import shapes as onnx_shapes
+from tensorcore_audit.readers.onnx.ops import CONTRACTION_OPS, MEMORY_OPS, Node
+from tensorcore_audit.readers.onnx.shapes import Info, from_constant, from_type
+from tensorcore_audit.readers.onnx.values import Attributes
+from tensorcore_audit.readers.options import ReadOptions
+
+_MOST_INPUTS = 12
+
+
+class _Scope(NamedTuple):
+    values: ChainMap[str, Info]
+    opsets: Mapping[str, int]
+    prefix: str = ""
+    calls: int = 1
+    depth: int = 0
+    caller: Mapping[str, AttributeProto] = {}  # the attributes of the function call that we are in
+
+
+def _domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
+    return {_domain(each.domain): min(each.version, 1 << 30) for each in imports}
+
+
+def _resolved(node: NodeProto, caller: Mapping[str, AttributeProto]) -> NodeProto:
+    """The node with references to its function's attributes filled in."""
+    if not any(each.ref_attr_name for each in node.attribute):
+        return node
+    copy = NodeProto()
+    copy.CopyFrom(node)
+    del copy.attribute[:]
+    for each in node.attribute:
+        if source := caller.get(each.ref_attr_name) if each.ref_attr_name else each:
+            copy.attribute.append(source)
+            copy.attribute[-1].name = each.name
+    return copy
+
+
+def _dimension_name(value: onnx.ValueInfoProto, axis: int) -> str | None:
+    dim = value.type.tensor_type.shape.dim[axis]
+    return None if dim.dim_value > 0 else dim.dim_param or f"{value.name}:{axis}"
+
+
+def _dimension_names(value: onnx.ValueInfoProto) -> list[str | None]:
+    return [_dimension_name(value, axis) for axis in range(len(value.type.tensor_type.shape.dim))]
+
+
+class _Walker:
+    def __init__(self, model: ModelProto, label: str, bindings: dict[str, int]) -> None:
+        self.label, self.bindings = label, bindings
+        self.functions = {(_domain(each.domain), each.name, each.overload): each for each in model.functions}
+        self.ops: list[Op] = []
+        self.visited = 0
+
+    def graph(self, graph: GraphProto, arguments: list[Info], scope: _Scope) -> list[Info]:
+        values = scope.values.new_child()
+        declared = {
+            each.name: from_type(each.type, self.bindings) for each in (*graph.value_info, *graph.output)
+        }
+        for index, each in enumerate(graph.input):
+            given = arguments[index] if index < len(arguments) else Info()
+            values[each.name] = given.merged(from_type(each.type, self.bindings))
+        values.update({each.name: from_constant(each) for each in graph.initializer})
+        for sparse in graph.sparse_initializer:
+            values[sparse.values.name] = Info(sparse.values.data_type, tuple(sparse.dims), is_weight=True)
+        self.nodes(graph.node, declared, scope._replace(values=values))
+        return [values.get(each.name, Info()) for each in graph.output]
+
+    def nodes(self, nodes: Iterable[NodeProto], declared: dict[str, Info], scope: _Scope) -> None:
+        if scope.depth > limits.NESTING:
+            raise refusal(
+                "limit-exceeded", f"graphs and functions nest over {limits.NESTING} deep", self.label
+            )
+        for node in nodes:
+            self.visited += 1
+            if self.visited > limits.OPS:
+                raise refusal("limit-exceeded", f"more than {limits.OPS:,} ops", self.label)
+            site = scope.prefix + str(node.name or next(filter(None, node.output), node.op_type))
+            try:
+                self.node(_resolved(node, scope.caller), site, declared, scope)
+            except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError) as error:
+                message = f"node {site} ({node.op_type!s}) has invalid inputs or attributes: {error}"
+                raise refusal("bad-input", message, self.label) from error
+
+    def node(self, node: NodeProto, site: str, declared: dict[str, Info], scope: _Scope) -> None:
+        key = (_domain(node.domain), node.op_type)
+        given = [scope.values.get(name, Info()) for name in node.input]
+        inputs = given + [Info()] * (_MOST_INPUTS - len(given))
+        attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+        inner = scope._replace(prefix=f"{site}/", depth=scope.depth + 1)
+        function = None if key in CONTRACTION_OPS else self.functions.get((*key, node.overload))
+        if function:
+            outputs = self.call(function, node, given, inner)
+        elif any(each.type in (AttributeProto.GRAPH, AttributeProto.GRAPHS) for each in node.attribute):
+            outputs = self.control_flow(node, given, attributes, inner)
+        else:
+            outputs = onnx_shapes.infer(node, key[0], scope.opsets.get(key[0], 1), inputs, attributes)
+        operands = [info for name, info in zip(node.input, given, strict=True) if name]
+        is_weight = bool(operands) and all(info.is_weight for info in operands)
+        if node.op_type in ("Reshape", "Expand", "DequantizeLinear"):
+            is_weight = inputs[0].is_weight
+        for index, name in enumerate(node.output):
+            found = outputs[index] if index < len(outputs) else Info()
+            found = found.merged(declared[name]) if name in declared else found
+            if name:
+                scope.values[name] = found._replace(is_weight=is_weight or found.is_weight)
+        if not function:
+            out = scope.values.get(next(iter(node.output), ""), Info())
+            self.record(
+                key, site, Node([each.tensor for each in inputs], len(given), out.tensor, attributes), scope
+            )
+
+    def record(self, key: tuple[str, str], site: str, node: Node, scope: _Scope) -> None:
+        name = "::".join(filter(None, key))
+        if key not in CONTRACTION_OPS:
+            self.ops.append(Op(site, name, "memory" if key in MEMORY_OPS else "unknown", count=scope.calls))
+            return
+        operands = node.inputs[:1] if "Q" in key[1] or "Int" in key[1] else (node.inputs[0], node.out)
+        dtype = next((each.dtype for each in operands if each.dtype), None)
+        if dtype is None and node.inputs[1].dtype in ("f16", "bf16", "f32", "f64"):
+            dtype = node.inputs[1].dtype
+        for kind, (shape, flops, traits), weights, suffix in CONTRACTION_OPS[key](node):
+            if not all(
+                size is None or (type(size) is int and size >= 0) for size in (shape.m, shape.n, shape.k)
+            ):
+                raise ValueError("a size is not a whole number")
+            weights = None if weights == dtype else weights
+            self.ops.append(
+                Op(site + suffix, name, kind, dtype, shape, flops, scope.calls, weights, traits=traits)
+            )
+
+    def call(self, function: FunctionProto, node: NodeProto, given: list[Info], scope: _Scope) -> list[Info]:
+        values = ChainMap(dict(zip(function.input, given, strict=False)))
+        caller = {each.name: each for each in (*function.attribute_proto, *node.attribute)}
+        opsets = {**scope.opsets, **_opsets(function.opset_import)}
+        self.nodes(function.node, {}, scope._replace(values=values, opsets=opsets, caller=caller))
+        return [values.get(name, Info()) for name in function.output]
+
+    def control_flow(
+        self, node: NodeProto, given: list[Info], attributes: Attributes, scope: _Scope
+    ) -> list[Info]:
+        if node.op_type in ("Loop", "Scan") and "body" in attributes:
+            return self.loop(node.op_type, given, attributes, scope)
+        branches = [
+            self.graph(graph, [], scope._replace(prefix=f"{scope.prefix}{each.name}/"))
+            for each in node.attribute
+            for graph in ([each.g] if each.type == AttributeProto.GRAPH else each.graphs)
+        ]
+        return [_common(options) for options in zip(*branches, strict=False)] if node.op_type == "If" else []
+
+    def loop(self, op_type: str, given: list[Info], attributes: Attributes, scope: _Scope) -> list[Info]:
+        body, scanned = attributes["body"], attributes.get("num_scan_inputs", 0)
+        if op_type == "Loop":
+            trips = None if given[0].value is None else given[0].value.item()
+            state, extra = given[2:], [Info(TensorProto.INT64, ()), Info(TensorProto.BOOL, ())]
+        else:
+            state, axes = given[:-scanned], attributes.get("scan_input_axes", [0] * scanned)
+            trips = given[-scanned].tensor.dim(axes[0])
+            extra = [_without_axis(each, axis) for each, axis in zip(given[-scanned:], axes, strict=True)]
+        # The body sees the first trip's sizes. A value that it carries is no longer a constant.
+        state = [Info(each.element, each.dims, other_type=each.other_type) for each in state]
+        count = (
+            min(scope.calls * max(int(trips or 1), 1), limits.SIZE) if (trips or 0) < 1 << 31 else scope.calls
+        )
+        arguments = extra + state if op_type == "Loop" else state + extra
+        results = self.graph(body, arguments, scope._replace(prefix=f"{scope.prefix}body/", calls=count))
+        results = results[1:] if op_type == "Loop" else results
+        plain_axes = not any(attributes.get("scan_output_axes", ()))
+        stacked = [
+            Info(each.element, (trips, *each.dims) if each.dims is not None and plain_axes else None)
+            for each in results[len(state) :]
+        ]
+        return [*map(_common, zip(state, results, strict=False)), *stacked]
+
+
+def _without_axis(info: Info, axis: int) -> Info:
+    if not info.dims:
+        return Info(info.element)
+    return Info(info.element, tuple(size for at, size in enumerate(info.dims) if at != axis % len(info.dims)))
+
+
+def _common(options: tuple[Info, ...]) -> Info:
+    """What holds whichever of these a value turns out to be."""
+    all_dims = [each.dims for each in options if each.dims is not None]
+    if len(all_dims) < len(options) or len(set(map(len, all_dims))) > 1:
+        return Info(options[0].element)
+    sizes = zip(*all_dims, strict=True)
+    return Info(options[0].element, tuple(each[0] if len(set(each)) == 1 else None for each in sizes))
+
+
+def read_model(data: memoryview, label: str, options: ReadOptions) -> list[Graph]:
+    model = ModelProto()
+    try:
+        model.ParseFromString(data)
+    except (DecodeError, UnicodeDecodeError) as error:
+        raise refusal("bad-input", f"a truncated or damaged ONNX model: {error}", label) from error
+    opsets = _opsets(model.opset_import)
+    if not opsets and model.ir_version >= 3:  # written after the graph, so truncation loses it first
+        raise refusal("bad-input", "a truncated or damaged ONNX model: it imports no operator set", label)
+    weights = {each.name for each in model.graph.initializer}
+    input_dims = [[] if each.name in weights else _dimension_names(each) for each in model.graph.input]
+    names = {str(name) for each in input_dims for name in each if name}
+    graphs = []
+    for bindings in options.bindings(names):
+        arguments = [
+            Info(dims=tuple(bindings.get(name or "") for name in each) or None) for each in input_dims
+        ]
+        walker = _Walker(model, label, bindings)
+        walker.graph(model.graph, arguments, _Scope(ChainMap(), opsets or {"": 1}))
+        unbound = tuple(sorted(names - bindings.keys()))
+        ops, dims = tuple(walker.ops), tuple(bindings.items())
+        graphs.append(
+            Graph(
+                label,
+                "onnx",
+                ops,
+                framework="onnxruntime",
+                dims=dims,
+                dim_names=tuple(sorted(names)),
+                unbound_dims=unbound,
+            )
+        )
+    return graphs

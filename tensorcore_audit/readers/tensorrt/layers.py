@@ -1,0 +1,120 @@
+"""The JSON of TensorRT's engine inspector, with times from the profile beside it."""
+
+import re
+from pathlib import Path
+
+from msgspec import Struct, field
+
+from tensorcore_audit.files.text import decode_json, map_file
+from tensorcore_audit.model.graph import Graph, Kernel, Kind, Op, Trait
+from tensorcore_audit.model.problems import refusal
+from tensorcore_audit.readers.common import contractions
+from tensorcore_audit.readers.common.contractions import Tensor, Work, divide
+
+# By the words of a layer's type. Myelin, kgen and plugin layers may hold anything.
+_KINDS: tuple[tuple[str, Kind], ...] = (
+    (r"convolution|conv(act|$)|correlation", "conv"),
+    (r"gemm|matrixmultiply|fullyconnected", "matmul"),
+    (r"rnn", "recurrence"),
+    (
+        r"^(?:cask|cuda|cudnn|tiled|fused)?(?:reformat|noop|pool(?:ing)?|pointwise|elementwise|activation|scale|shuffle"
+        r"|softmax|reduce|resize|slice|concat(?:enation)?|constant|gather|scatter|padding|unary|topk|lrn|identity"
+        r"|cast|(?:de)?quantize|shape_?(?:call|hosttodevice)?|normalization|signal|wait|copy)(?:v\d)?$",
+        "memory",
+    ),
+)
+_DTYPES = (
+    ("bf16", "bf16|bfloat"),
+    ("f16", "fp16|half"),
+    ("f32", "fp32|float$"),
+    ("s8", "int8"),
+    ("e4m3", "fp8"),
+)
+
+
+class _Tensor(Struct, rename="pascal"):
+    dimensions: list[int] = []
+    format: str = field(name="Format/Datatype", default="")
+
+    @property
+    def tensor(self) -> Tensor:
+        dtype = next((name for name, words in _DTYPES if re.search(words, self.format.lower())), None)
+        return Tensor(tuple(size if size > 0 else None for size in self.dimensions) or None, dtype)
+
+
+class _Layer(Struct, rename="pascal"):
+    name: str
+    layer_type: str = ""
+    parameter_type: str = ""
+    inputs: list[_Tensor] = []
+    outputs: list[_Tensor] = []
+    tactic_name: str = ""
+    kernel: list[int] = []
+    out_maps: int | None = None
+    groups: int = 1
+
+
+class _Engine(Struct, rename="pascal"):
+    layers: list[_Layer | str]
+
+
+class _LayerTime(Struct, rename="camel"):
+    name: str = ""
+    average_ms: float | None = None
+
+
+def _work(layer: _Layer, kind: Kind) -> Work:
+    x, out = (tensors[0].tensor if tensors else Tensor() for tensors in (layer.inputs, layer.outputs))
+    if kind == "conv" and layer.kernel:
+        is_transposed = "deconv" in (layer.layer_type + layer.parameter_type).lower()
+        outer, inner = (x.dim(1), layer.out_maps) if is_transposed else (layer.out_maps, x.dim(1))
+        weight = Tensor((outer, divide(inner, layer.groups), *layer.kernel))
+        return contractions.convolution(x, weight, out, layer.groups, transposed=is_transposed)
+    # The inspector does not say which operand is transposed, so sizes are taken only where they agree.
+    other = layer.inputs[1].tensor if len(layer.inputs) > 1 else Tensor()
+    if kind == "matmul" and x.dim(-1) and (x.dim(-1), out.dim(-1)) == (other.dim(-2), other.dim(-1)):
+        return contractions.matmul(x, other)
+    return Work()
+
+
+def _op(layer: _Layer, time_us: float | None) -> Op:
+    words = (layer.layer_type or layer.parameter_type).lower()
+    kind: Kind = next((kind for pattern, kind in _KINDS if re.search(pattern, words)), "unknown")
+    shape, flops, _ = _work(layer, kind)
+    dtype = layer.inputs[0].tensor.dtype if layer.inputs and kind != "memory" else None
+    if kind == "memory" and not layer.tactic_name:  # like a memcpy in a trace, it is no named kernel
+        return Op(layer.name, layer.layer_type, kind, time_us=time_us)
+    kernels = (Kernel(layer.tactic_name or f"{layer.layer_type} layer", 1, time_us),)
+    traits = frozenset({Trait.BARE_KERNEL} if kind == "unknown" else ())
+    return Op(layer.name, layer.layer_type, kind, dtype, shape, flops, kernels=kernels, traits=traits)
+
+
+def _times(path: Path) -> dict[str, float]:
+    stem = re.sub(r"(\.graph)?\.json(\.gz)?$", "", path.name)
+    profile = path.with_name(f"{stem}.profile.json")
+    rows = (
+        decode_json(map_file(profile), list[_LayerTime], profile, "a TensorRT profile")
+        if profile.is_file()
+        else []
+    )
+    return {
+        row.name: row.average_ms * 1000
+        for row in rows
+        if row.average_ms is not None and 0 <= row.average_ms < 1e12
+    }
+
+
+def read_engine(data: memoryview, path: Path) -> Graph:
+    layers = decode_json(data, _Engine, path, "TensorRT engine information").layers
+    detailed = [
+        layer for layer in layers if isinstance(layer, _Layer) and (layer.layer_type or layer.parameter_type)
+    ]
+    if len(detailed) < len(layers):
+        message = (
+            "the engine lists only layer names. Rebuild it with `trtexec --profilingVerbosity=detailed "
+            "--exportLayerInfo=X.graph.json`, or with ProfilingVerbosity.DETAILED in the builder config"
+        )
+        raise refusal("needs-export", message, path)
+    times = _times(path)
+    ops = tuple(_op(layer, times.get(layer.name)) for layer in detailed)
+    return Graph(str(path), "tensorrt", ops, recorded=True, framework="tensorrt")
