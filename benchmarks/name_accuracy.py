@@ -12,7 +12,7 @@ from tensorcore_audit.model.machine_code import MachineCode
 from tensorcore_audit.model.symbols import short_name
 from tensorcore_audit.model.targets import Target
 from tensorcore_audit.model.units import UnitName
-from tensorcore_audit.placement.names import place_by_name
+from tensorcore_audit.placement.names.lookup import place_by_name
 
 _LIBRARIES = ("cuBLAS", "cuBLASLt", "cuDNN")
 

@@ -8,6 +8,7 @@ from msgspec import structs
 
 from benchmarks.corpus import Unavailable, corpus_trace
 from benchmarks.table import Finding, conclude, judged, not_run, print_table, share
+from tensorcore_audit.model.dtypes import Dtype
 from tensorcore_audit.model.graph import Op
 from tensorcore_audit.model.placed import PlacedOp
 from tensorcore_audit.model.symbols import short_name
@@ -16,8 +17,8 @@ from tensorcore_audit.model.units import UnitName
 from tensorcore_audit.placement.kernels import KernelIndex
 from tensorcore_audit.placement.place import place_graph
 from tensorcore_audit.placement.rules import Setting, predict
-from tensorcore_audit.readers.detect import read_input
-from tensorcore_audit.readers.options import ReadOptions
+from tensorcore_audit.readers.common.options import ReadOptions
+from tensorcore_audit.readers.inputs import read_input
 
 _GOAL = 0.95
 
@@ -28,13 +29,13 @@ class Trace(NamedTuple):
     name: str
     target: str
     tf32: bool
-    dtype: str | None = None
+    dtype: Dtype | None = None
 
 
 _TRACES = (
     Trace("v100_resnet50_train_jun2021", "V100", tf32=False),
     # It records neither its GPU nor dtypes. Its kernels are Volta's, in fp32.
-    Trace("resnet50_dec2020_bare_list", "V100", tf32=False, dtype="f32"),
+    Trace("resnet50_dec2020_bare_list", "V100", tf32=False, dtype=Dtype.F32),
     # It does not record its GPU. Its kernels are Ampere's, and most use TF32.
     Trace("a100_recsys_nodeviceprops", "A100", tf32=True),
     Trace("h100_bert_small_bf16", "H100", tf32=False),
@@ -85,7 +86,7 @@ def _tally(trace: Trace) -> Tally:
             continue
         blind = structs.replace(op, kernels=None, dtype=op.dtype or trace.dtype)
         case = Case(blind, predict(blind, setting)[0].placement.unit, ran)
-        if op.shape.k is None or case.observed == "unknown":
+        if op.gemm.k is None or case.observed == "unknown":
             left_out += op.count
         else:
             cases.append(case)
@@ -96,7 +97,7 @@ def _print_misses(tallies: dict[Trace, Tally]) -> None:
     misses = Counter[tuple[object, ...]]()
     for trace, tally in tallies.items():
         for case in tally.misses:
-            shape = "×".join(map(str, structs.astuple(case.op.shape)))
+            shape = "×".join(map(str, structs.astuple(case.op.gemm)[:4]))
             kernels = " ".join(short_name(kernel.name) for kernel in case.ran.offending_kernels)
             key = (trace.name, case.op.name, case.op.dtype, shape, case.predicted, case.observed, kernels)
             misses[key] += case.op.count

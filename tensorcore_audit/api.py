@@ -7,16 +7,17 @@ from typing import Any
 
 from msgspec import structs
 
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.dtypes import parse_dtype
 from tensorcore_audit.model.problems import refusal
 from tensorcore_audit.model.report import Report
 from tensorcore_audit.model.targets import parse_target
 from tensorcore_audit.pipeline.records import build_report
-from tensorcore_audit.pipeline.run import Options, Run, run_audit
+from tensorcore_audit.pipeline.run import AuditRun, Options, run_audit
 from tensorcore_audit.policy.parse import load_policy
-from tensorcore_audit.readers.detect import read_inputs
+from tensorcore_audit.readers.common.options import ReadOptions
+from tensorcore_audit.readers.inputs import read_inputs
 from tensorcore_audit.readers.live import read_object
-from tensorcore_audit.readers.options import ReadOptions
 from tensorcore_audit.render.text import to_json
 
 StrPath = str | PathLike[str]
@@ -43,7 +44,7 @@ class Audit(Report, frozen=True):
             raise GateFailed(f"the tensor-core gate failed\n{page.text()}")
 
 
-def as_audit(run: Run) -> Audit:
+def as_audit(run: AuditRun) -> Audit:
     return Audit(*structs.astuple(build_report(run)))
 
 
@@ -82,7 +83,7 @@ def audit(
             cache=cache,
         )
     except ValueError as error:
-        raise refusal("bad-value", str(error)) from error
+        raise refusal(Code.BAD_VALUE, str(error)) from error
     policy = load_policy(None if exemptions is None else Path(exemptions))
     sources: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
     if sources and all(isinstance(each, str | PathLike) for each in sources):

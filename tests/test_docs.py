@@ -11,10 +11,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tensorcore_audit.placement.remedies import CAUSES
+from scripts import codes_page
+from tensorcore_audit.model.codes import Code
 from tests.inputs import models
 from tests.support import ROOT, tca, write
 
+SOURCE = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("tensorcore_audit/**/*.py"))
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -63,14 +65,15 @@ def test_the_python_sample_runs():
     assert names["result"].passed
 
 
-def test_every_code_and_cause_is_listed():
-    source = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("tensorcore_audit/**/*.py"))
-    codes = re.findall(
-        r'(?:refusal\(|Refutation\(|Problem\(\s*"\w+",|yield \(?)\s*"([a-z]+(?:-[a-z]+)+)"', source
+def test_the_page_of_codes_is_what_the_rows_give():
+    assert codes_page.PAGE.read_text(encoding="utf-8") == codes_page.text(), (
+        "run python -m scripts.codes_page"
     )
-    listed = (ROOT / "docs/codes.md").read_text(encoding="utf-8")
-    assert len(set(codes)) > 40
-    assert [code for code in {*codes, *CAUSES} if f"`{code}`" not in listed] == []
+
+
+@pytest.mark.parametrize("code", Code)
+def test_every_listed_code_is_one_that_the_source_can_give(code):
+    assert f"Code.{code.name}" in SOURCE or f"Cause.{code.name}" in SOURCE
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -14,6 +14,7 @@ from tensorcore_audit.bench.device import Gpu, Run
 from tensorcore_audit.bench.problem import STORAGE, Problem, mismatch, operands
 from tensorcore_audit.bench.schedule import Fixture
 from tensorcore_audit.bench.timer import METHOD, Timer, open_timer
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.launching import geometry
 from tensorcore_audit.model.problems import refusal
 from tensorcore_audit.policy.evidence import Contest, Setup, Timing
@@ -81,7 +82,7 @@ class Arena:
                     result = self.gpu.download(pointers["c"], shape, STORAGE[out])
                 except self.gpu.driver.Error as error:
                     raise refusal(
-                        "gpu-fault", f"{name} failed at {problem.m}×{problem.n}×{problem.k}: {error}"
+                        Code.GPU_FAULT, f"{name} failed at {problem.m}×{problem.n}×{problem.k}: {error}"
                     ) from error
                 if wrong := mismatch(result, given, computes_in, out):
                     raise WrongResult(f"{name} is wrong: {wrong}")

@@ -14,10 +14,13 @@ from tensorcore_audit.binaries.containers.cubin import parameter_sizes
 from tensorcore_audit.binaries.containers.loading import choose
 from tensorcore_audit.binaries.scan import ScanOptions, bundles_of, scan
 from tensorcore_audit.binaries.shipped import KERNELS
-from tensorcore_audit.model.graph import Kernel, Launch, Rows
+from tensorcore_audit.model.codes import Code
+from tensorcore_audit.model.dtypes import Dtype
+from tensorcore_audit.model.graph import Kernel, Launch
 from tensorcore_audit.model.launching import MATRICES
 from tensorcore_audit.model.machine_code import MachineCode
 from tensorcore_audit.model.problems import refusal
+from tensorcore_audit.model.sizes import Rows
 from tensorcore_audit.model.targets import Target
 from tensorcore_audit.model.units import UnitName
 from tensorcore_audit.readers.plan.kernels import find_entry, parse_launch
@@ -63,7 +66,7 @@ def load_kernel(path: Path, entry: str, options: ScanOptions) -> tuple[MachineCo
     try:
         code = find_entry(entry, scan(path, options, instances))
     except ValueError as error:
-        raise refusal("bad-value", f"for {options.target}, {error}", path) from error
+        raise refusal(Code.BAD_VALUE, f"for {options.target}, {error}", path) from error
     file = Path(code.file)
     for bundle in bundles_of(file, options, instances) if file.is_file() else ():
         for image, arch, _ in choose(bundle, options.target):
@@ -71,7 +74,9 @@ def load_kernel(path: Path, entry: str, options: ScanOptions) -> tuple[MachineCo
             cubin = compiler.assemble(data.rstrip(b"\0"), arch) if image.kind == "ptx" else data
             if (sizes := parameter_sizes(memoryview(cubin), code.symbol)) is not None:
                 return code, cubin, sizes
-    raise refusal("bad-value", f"{entry} cannot be loaded from here; give its source, cubin or library", path)
+    raise refusal(
+        Code.BAD_VALUE, f"{entry} cannot be loaded from here; give its source, cubin or library", path
+    )
 
 
 class Builder:
@@ -80,7 +85,7 @@ class Builder:
         self._built: dict[object, Contender] = {}
 
     def ours(self, dtype: str, unit: UnitName) -> list[Contender]:
-        if unit == "tensor_core" and not self.target.multiplies(dtype):
+        if unit == "tensor_core" and not self.target.multiplies(Dtype(dtype)):
             return []
         return [
             self.shipped(name) for name, each in catalog().items() if (each.dtype, each.unit) == (dtype, unit)
@@ -94,7 +99,7 @@ class Builder:
             )
             if loaded[0].unit != entry.unit:
                 message = f"{name} should be {entry.unit}, but compiles to {loaded[0].unit} for {self.target}"
-                raise refusal("false-claim", message, KERNELS / entry.source)
+                raise refusal(Code.FALSE_CLAIM, message, KERNELS / entry.source)
             self._built[name] = Contender(name, *loaded, parse_launch(entry.launch), entry.max_rows)
         return self._built[name]
 
@@ -113,7 +118,7 @@ class Builder:
                     "arguments, but the kernel takes "
                     f"{len(sizes)}, of {sizes} bytes; only pointers and 4- or 8-byte numbers can be passed"
                 )
-                raise refusal("bad-value", message, plan)
+                raise refusal(Code.BAD_VALUE, message, plan)
             self._built[supplied] = Contender(
                 kernel.name, code, cubin, sizes, supplied.launch, None, supplied.digest
             )

@@ -9,6 +9,7 @@ from typing import Any
 from tensorcore_audit.bench.device import Gpu, Run
 from tensorcore_audit.bench.problem import Problem
 from tensorcore_audit.binaries import toolkit
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.problems import refusal
 
 WORKSPACE_BYTES = 32 << 20  # what NVIDIA recommends from Hopper on
@@ -45,7 +46,7 @@ class CublasLt:
     def _call(self, name: str, *args: Any, tolerate: tuple[int, ...] = ()) -> None:
         status = getattr(self._library, f"cublasLt{name}")(*args)
         if status and status not in tolerate:
-            raise refusal("gpu-fault", f"cublasLt{name} failed with status {status}")
+            raise refusal(Code.GPU_FAULT, f"cublasLt{name} failed with status {status}")
 
     def _create(self, stack: ExitStack, kind: str, *args: Any) -> c_void_p:
         handle = c_void_p()

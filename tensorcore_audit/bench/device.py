@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tensorcore_audit.bench.problem import Array
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.launching import Geometry
 from tensorcore_audit.model.problems import AuditError, refusal
 from tensorcore_audit.policy.evidence import Device
@@ -22,7 +23,7 @@ Run = Callable[[], None]
 
 
 def _no_gpu(reason: str) -> AuditError:
-    return refusal("no-gpu", f"{reason}; `bench --dry-run` needs no GPU")
+    return refusal(Code.NO_GPU, f"{reason}; `bench --dry-run` needs no GPU")
 
 
 def _driver() -> Any:
@@ -60,7 +61,7 @@ class Gpu:
         free = self.driver.mem_get_info()[0]
         if size > free:
             raise refusal(
-                "no-gpu",
+                Code.NO_GPU,
                 f"too little GPU memory: {what} needs {size >> 20:,} MiB, and {free >> 20:,} MiB are free",
             )
 
@@ -121,9 +122,9 @@ def open_gpu() -> Iterator[Gpu]:
     try:
         yield Gpu(driver, device)
     except driver.MemoryError as error:
-        raise refusal("no-gpu", f"too little GPU memory: {error}") from error
+        raise refusal(Code.NO_GPU, f"too little GPU memory: {error}") from error
     except driver.Error as error:
-        raise refusal("gpu-fault", str(error)) from error
+        raise refusal(Code.GPU_FAULT, str(error)) from error
     finally:
         with suppress(driver.Error):
             context.pop()

@@ -4,8 +4,9 @@ import re
 from pathlib import Path
 
 from tensorcore_audit.bench.schedule import Fixture
-from tensorcore_audit.model.graph import Rows
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.problems import refusal
+from tensorcore_audit.model.sizes import Rows
 from tensorcore_audit.policy.entries import Exemption, ExemptKind
 from tensorcore_audit.policy.evidence import SCHEMA, Contest, Device, Evidence, read_evidence, write_evidence
 
@@ -24,7 +25,7 @@ class Ledger:
         self.written: dict[Path, None] = {}
         if self.default and not self._is_ours(self.default):
             raise refusal(
-                "bad-value",
+                Code.BAD_VALUE,
                 f"holds another GPU's evidence, not {device.name}'s; name a new file with --evidence",
                 self.default,
             )

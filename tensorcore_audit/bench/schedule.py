@@ -7,9 +7,12 @@ from typing import NamedTuple
 from tensorcore_audit.bench.contenders import Builder, Contender
 from tensorcore_audit.bench.problem import STORAGE
 from tensorcore_audit.model import globs, limits
-from tensorcore_audit.model.graph import Rows, Trait
+from tensorcore_audit.model.codes import Code
+from tensorcore_audit.model.dtypes import Dtype
+from tensorcore_audit.model.kinds import Dispatch
 from tensorcore_audit.model.placed import OFF_TENSOR_CORES, PlacedOp, Route
 from tensorcore_audit.model.problems import did_you_mean, refusal
+from tensorcore_audit.model.sizes import Rows
 from tensorcore_audit.placement.rules import Setting
 from tensorcore_audit.policy.entries import ExemptKind
 from tensorcore_audit.policy.evidence import Subject, plan_rivals, rows_to_measure, subject_of
@@ -64,7 +67,7 @@ def why_not(subject: Subject, builder: Builder, *, allows_tf32: bool) -> str | N
         return f"packed weights ({subject.weights}) cannot be contested yet"
     if dtype not in _RACED_DTYPES:
         return f"{dtype} cannot be contested yet; there are kernels for {', '.join(_RACED_DTYPES)}"
-    if not builder.target.multiplies(_rival_dtype(dtype)):
+    if not builder.target.multiplies(Dtype(_rival_dtype(dtype))):
         return f"{builder.target} has no tensor cores for {dtype}, so there is no rival"
     if dtype == "f32" and not allows_tf32:
         return "TF32 is ruled out, so no tensor-core kernel meets fp32 precision; pass --tf32 to allow it"
@@ -80,7 +83,7 @@ def shape_fixture(subject: Subject, rows: list[int], builder: Builder) -> Fixtur
 
 def _obstacle(placed: PlacedOp, routes: list[Route], builder: Builder, tf32: bool | None) -> str | None:
     op, subject = placed.op, subject_of(placed)
-    if op.kind not in ("matmul", "unknown") or Trait.MATH_BACKEND in op.traits:
+    if op.kind not in ("matmul", "unknown") or op.dispatch is Dispatch.MATH_BACKEND:
         return f"{'attention' if op.kind == 'matmul' else op.kind} cannot be contested yet"
     if any(route.placement.unit != "cuda_core" for route in routes):
         return "it is not known to run on CUDA cores"
@@ -108,7 +111,9 @@ def _op_fixture(subject: Subject, judged: JudgedOp, builder: Builder) -> Fixture
             fixture.notes.append(f"The plan's {kernel.name} is not raced, because it has no `launch`.")
     for contender in (*fixture.cuda_core, *fixture.tensor_core):
         if contender.launch.out not in (None, *STORAGE):
-            raise refusal("bad-value", f"{contender.name}: `out` must be one of {', '.join(STORAGE)}", plan)
+            raise refusal(
+                Code.BAD_VALUE, f"{contender.name}: `out` must be one of {', '.join(STORAGE)}", plan
+            )
     return fixture
 
 
@@ -135,7 +140,8 @@ def schedule(
     for pattern in selection.sites:
         if not any(globs.matches(pattern, site) for site in off):
             raise refusal(
-                "unknown-site", f'no op off tensor cores has the site "{pattern}"{did_you_mean(pattern, off)}'
+                Code.UNKNOWN_SITE,
+                f'no op off tensor cores has the site "{pattern}"{did_you_mean(pattern, off)}',
             )
     fixtures: dict[Subject, Fixture] = {}
     skipped = []

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from tensorcore_audit.bench.ledger import Ledger
 from tensorcore_audit.bench.schedule import Fixture
 from tensorcore_audit.model import globs
-from tensorcore_audit.model.graph import Rows, merge_rows
 from tensorcore_audit.model.placed import Route
+from tensorcore_audit.model.sizes import Rows, merge_rows
 from tensorcore_audit.policy.edit import PolicyEditor
 from tensorcore_audit.policy.entries import Exemption, ExemptKind
 from tensorcore_audit.policy.evidence import Contest, rows_to_measure, subject_of

@@ -10,6 +10,7 @@ from tensorcore_audit.bench.contenders import load_kernel
 from tensorcore_audit.bench.device import Gpu, Run
 from tensorcore_audit.binaries.scan import ScanOptions
 from tensorcore_audit.binaries.shipped import KERNELS
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.launching import Geometry
 from tensorcore_audit.model.problems import refusal
 from tensorcore_audit.policy import statistics
@@ -52,7 +53,7 @@ class Timer:
             if not self._flags[1]:
                 return max(round(float(end.time_since(start)) * 1000, 3), _EVENT_RESOLUTION_US)
         raise refusal(
-            "gpu-fault",
+            Code.GPU_FAULT,
             "launches block, so their latency cannot be hidden; "
             "unset CUDA_LAUNCH_BLOCKING and run no profiler",
         )

@@ -20,6 +20,8 @@ from tensorcore_audit.binaries.containers.loading import OLDEST_ASSEMBLED, choos
 from tensorcore_audit.files.archives import ZIP_MAGIC, open_zip, read_member
 from tensorcore_audit.files.folders import all_files
 from tensorcore_audit.files.text import map_file
+from tensorcore_audit.model.causes import Cause
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.machine_code import MachineCode
 from tensorcore_audit.model.problems import AuditError, counted, refusal
 from tensorcore_audit.model.symbols import function_name, instantiation
@@ -46,7 +48,7 @@ def is_device_code(path: Path, head: bytes) -> bool:
     )
 
 
-def _unknown(name: str, cause: str, why: str, file: str = "") -> MachineCode:
+def _unknown(name: str, cause: Cause, why: str, file: str = "") -> MachineCode:
     return MachineCode(file, name, name, None, "unknown", cause=cause, evidence=(why,))
 
 
@@ -60,7 +62,7 @@ def _classified(bundles: list[Bundle], label: str, options: ScanOptions) -> Scan
         held = sorted({(image.sm, f"{image.arch} {image.kind}") for bundle in bundles for image in bundle})
         where = f"loads on {options.target}" if options.target else "can be read before it is linked"
         why = f"nothing in it {where}: it holds {', '.join(text for _, text in held)}"
-        return Scanned([_unknown(Path(label).name, "no-loadable-code", why)])
+        return Scanned([_unknown(Path(label).name, Cause.NO_LOADABLE_CODE, why)])
     report = options.progress or (lambda label, done: None)
     report(label, 0)
     kernels = classify([choice for each in chosen for choice in each], lambda done: report(label, done))
@@ -71,7 +73,7 @@ def _classified(bundles: list[Bundle], label: str, options: ScanOptions) -> Scan
             f"{counted(unlinked, 'translation unit')} built with -dlto cannot be read; "
             "scan the linked program"
         )
-        kernels.append(_unknown(Path(label).name, "unreadable-code", why))
+        kernels.append(_unknown(Path(label).name, Cause.UNREADABLE_CODE, why))
     return Scanned(kernels, unloadable=len(left) - unlinked)
 
 
@@ -101,11 +103,11 @@ def source_architectures(path: Path, options: ScanOptions) -> list[str]:
         return [options.flags.arch]
     if not target:
         raise refusal(
-            "missing-target", "source is compiled for one GPU: pass --target, such as --target H100", path
+            Code.MISSING_TARGET, "source is compiled for one GPU: pass --target, such as --target H100", path
         )
     if target.sm < OLDEST_ASSEMBLED:
         message = f"CUDA 13 cannot compile for {target}: build it with CUDA 12 and give the binary"
-        raise refusal("missing-tool", message, path)
+        raise refusal(Code.MISSING_TOOL, message, path)
     if target.sm < 90 or target.suffix:
         return [target.arch]
     return [f"{target.arch}a"] if target.label else [target.arch, f"{target.arch}a"]
@@ -140,7 +142,7 @@ def _scan_source(path: Path, options: ScanOptions, entries: Sequence[str], texts
     instances = {function_name(code.name) for code in kernels if "<" in instantiation(code.name)}
     why = "a kernel template that nothing instantiates has no code"
     templates = [
-        _unknown(name, "uninstantiated-template", why)
+        _unknown(name, Cause.UNINSTANTIATED_TEMPLATE, why)
         for name in source.kernel_templates(texts)
         if not any(f"::{each}".endswith(f"::{name}") for each in instances)
     ]
@@ -183,7 +185,7 @@ def scan_file(path: Path, options: ScanOptions, entries: Sequence[str] = ()) -> 
         else:
             found = compute()
     except DamagedBinary as error:
-        raise refusal("damaged-binary", str(error), path) from error
+        raise refusal(Code.DAMAGED_BINARY, str(error), path) from error
     return structs.replace(
         found, kernels=[structs.replace(code, file=f"{path}{code.file}") for code in found.kernels]
     )
@@ -203,9 +205,11 @@ def _scan_member(path: Path, options: ScanOptions) -> Scanned:
     try:
         found = scan_file(path, options)
     except AuditError as error:
-        return Scanned([_unknown(path.name, "unreadable-code", error.problems[0].message, str(path))])
+        return Scanned([_unknown(path.name, Cause.UNREADABLE_CODE, error.problems[0].message, str(path))])
     if not found.kernels and path.suffix in (".cubin", ".fatbin") and not fatbin.bundles(map_file(path)):
-        return Scanned([_unknown(path.name, "unreadable-code", "it is not a cubin or a fatbin", str(path))])
+        return Scanned(
+            [_unknown(path.name, Cause.UNREADABLE_CODE, "it is not a cubin or a fatbin", str(path))]
+        )
     return found
 
 
@@ -219,8 +223,8 @@ def scan(path: Path, options: ScanOptions, entries: Sequence[str] = ()) -> Scann
     else:
         found = scan_file(path, options, entries)
     if not found.kernels:
-        raise refusal("no-kernels", "holds no CUDA kernels", path)
-    if all(code.cause in ("no-loadable-code", "unreadable-code") for code in found.kernels):
+        raise refusal(Code.NO_KERNELS, "holds no CUDA kernels", path)
+    if all(code.cause in (Cause.NO_LOADABLE_CODE, Cause.UNREADABLE_CODE) for code in found.kernels):
         first = found.kernels[0]
-        raise refusal(first.cause or "", first.evidence[0], first.file)
+        raise refusal(Code(str(first.cause)), first.evidence[0], first.file)
     return found

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from tensorcore_audit.model import limits
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.problems import refusal
 
 
@@ -44,4 +45,4 @@ def run(command: list[str], folder: str) -> subprocess.CompletedProcess[str]:
             check=False,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise refusal("missing-tool", f"cannot run {command[0]}: {error}") from error
+        raise refusal(Code.MISSING_TOOL, f"cannot run {command[0]}: {error}") from error

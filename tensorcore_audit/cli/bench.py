@@ -2,11 +2,23 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
-from tensorcore_audit.cli.options import PATH, audit_options, dtype, output_options, parsed_by
+from tensorcore_audit.cli.options import (
+    PATH,
+    AuditFlags,
+    audit_options,
+    dtype,
+    gathered,
+    output_options,
+    parsed_by,
+)
+from tensorcore_audit.cli.output import Output
+
+if TYPE_CHECKING:
+    from tensorcore_audit.model.dtypes import Dtype
 
 _LARGEST = (1 << 31) - 1  # the kernels take sizes as int
 
@@ -31,6 +43,20 @@ def _rows(text: str) -> tuple[int, int]:
     return ends[0], ends[-1]
 
 
+class BenchFlags(NamedTuple):
+    inputs: tuple[Path, ...]
+    sites: tuple[str, ...]
+    backlog: bool
+    shape: list[int] | None
+    dtype: "Dtype | None"
+    rows: tuple[int, int] | None
+    evidence: Path | None
+    write: bool
+    dry_run: bool
+    audit: AuditFlags
+    output: Output
+
+
 @click.command()
 @click.argument("inputs", nargs=-1, type=PATH, metavar="[INPUT]...")
 @click.option("--site", "sites", multiple=True, metavar="GLOB", help="Also race these ops; repeatable.")
@@ -49,20 +75,21 @@ def _rows(text: str) -> tuple[int, int]:
 @click.option("--dry-run", is_flag=True, help="Compile and list the contests; needs no GPU.")
 @audit_options
 @output_options()
-def bench(inputs: tuple[Path, ...], **given: Any) -> int:
+@gathered("flags", BenchFlags)
+def bench(flags: BenchFlags) -> int:
     """Race CUDA cores against tensor cores on a GPU, and write evidence.
 
     Races the ops behind the measured entries for INPUT. Exits 1 if one of those does not hold.
     """
     from tensorcore_audit.cli.bench_run import run_bench
 
-    shape = given["shape"]
+    inputs, shape = flags.inputs, flags.shape
     if bool(inputs) == bool(shape):
         raise click.UsageError("give either an INPUT or --shape")
-    if shape and (given["sites"] or given["backlog"] or given["write"]):
+    if shape and (flags.sites or flags.backlog or flags.write):
         raise click.UsageError("--site, --backlog and --write need an INPUT")
-    if shape and len(shape) == 2 and not given["rows"]:
+    if shape and len(shape) == 2 and not flags.rows:
         raise click.UsageError("--shape NxK needs --rows")
-    if inputs and given["dtype"]:
+    if inputs and flags.dtype:
         raise click.UsageError("--dtype goes with --shape")
-    return run_bench(inputs, given)
+    return run_bench(flags)

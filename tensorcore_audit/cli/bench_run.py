@@ -1,9 +1,7 @@
 """The body of `bench`, apart from its options so that `--help` need not import it."""
 
-from collections.abc import Sequence
 from contextlib import nullcontext
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tensorcore_audit.bench.arena import open_arena
 from tensorcore_audit.bench.contenders import Builder
@@ -12,13 +10,14 @@ from tensorcore_audit.bench.ledger import Ledger
 from tensorcore_audit.bench.schedule import Fixture, Selection, Skipped, schedule, shape_fixture, why_not
 from tensorcore_audit.bench.settle import Result, Settlement
 from tensorcore_audit.bench.tournament import run_contests
-from tensorcore_audit.cli.options import run_inputs
-from tensorcore_audit.cli.output import emit, guard_outputs
+from tensorcore_audit.cli.bench import BenchFlags
 from tensorcore_audit.cli.upkeep import writable_policy
-from tensorcore_audit.model.graph import Rows
+from tensorcore_audit.model.codes import Code
+from tensorcore_audit.model.dtypes import Dtype
 from tensorcore_audit.model.problems import AuditError, Problem, refusal
+from tensorcore_audit.model.sizes import Rows
 from tensorcore_audit.model.targets import Target
-from tensorcore_audit.pipeline.run import Run, run_audit
+from tensorcore_audit.pipeline.run import AuditRun, run_audit
 from tensorcore_audit.policy.edit import PolicyEditor
 from tensorcore_audit.policy.evidence import SCHEMA, Evidence, Subject, evidence_json, rows_to_measure
 from tensorcore_audit.render.contests import render_results, render_schedule, render_skipped
@@ -30,7 +29,7 @@ _DRY_RUN_TARGET = Target(90)
 
 
 class _Card(NamedTuple):
-    run: Run | None
+    run: AuditRun | None
     fixtures: list[Fixture]
     skipped: list[Skipped]
 
@@ -38,46 +37,50 @@ class _Card(NamedTuple):
 def _check_gpu(wanted: Target | None, gpu: Gpu | None, label: str | None) -> None:
     if wanted and gpu and not gpu.identity.counts_for(wanted):
         raise refusal(
-            "wrong-gpu",
+            Code.WRONG_GPU,
             f"the target is {wanted}, but this GPU is {gpu.identity.target}, whose evidence would not count",
             label,
         )
 
 
-def _shape_card(given: dict[str, Any], gpu: Gpu | None) -> _Card:
-    _check_gpu(given["target"], gpu, None)
+def _shape_card(flags: BenchFlags, gpu: Gpu | None) -> _Card:
+    _check_gpu(flags.audit.code.target, gpu, None)
     present = gpu.identity.target if gpu else None
-    builder = Builder(present or given["target"] or _DRY_RUN_TARGET, use_cache=not given["no_cache"])
-    (*m, n, k), dtype = given["shape"], given["dtype"] or "f16"
+    builder = Builder(
+        present or flags.audit.code.target or _DRY_RUN_TARGET, use_cache=not flags.audit.code.no_cache
+    )
+    (*m, n, k), dtype = flags.shape or [], (flags.dtype or Dtype.F16).value
     subject = Subject(dtype, dtype, n, k, 1, ())
-    if obstacle := why_not(subject, builder, allows_tf32=bool(given["tf32"])):
-        raise refusal("bad-value", obstacle)
+    if obstacle := why_not(subject, builder, allows_tf32=bool(flags.audit.tf32)):
+        raise refusal(Code.BAD_VALUE, obstacle)
     return _Card(
         None,
-        [shape_fixture(subject, rows_to_measure(Rows(*given["rows"])) if given["rows"] else m, builder)],
+        [shape_fixture(subject, rows_to_measure(Rows(*flags.rows)) if flags.rows else m, builder)],
         [],
     )
 
 
-def _input_card(inputs: Sequence[Path], given: dict[str, Any], gpu: Gpu | None) -> _Card:
+def _input_card(flags: BenchFlags, gpu: Gpu | None) -> _Card:
     present = gpu.identity.target if gpu else None
-    policy, _ = writable_policy(given["exemptions"])
+    policy, _ = writable_policy(flags.audit.exemptions)
     try:
-        run = run_inputs(inputs, given, policy)
+        run = flags.audit.run(flags.inputs, policy)
     except AuditError as error:
-        if not present or error.problems[0].code != "missing-target":
+        if not present or error.problems[0].code != Code.MISSING_TARGET:
             raise
-        run = run_inputs(inputs, given | {"target": present}, policy)
+        run = flags.audit._replace(code=flags.audit.code._replace(target=present)).run(flags.inputs, policy)
     for graph in run.graphs:
         _check_gpu(graph.target, gpu, graph.input)
-    builder = Builder(present or run.graphs[0].target or _DRY_RUN_TARGET, use_cache=not given["no_cache"])
+    builder = Builder(
+        present or run.graphs[0].target or _DRY_RUN_TARGET, use_cache=not flags.audit.code.no_cache
+    )
     selection = Selection(
-        given["sites"], given["backlog"], Rows(*given["rows"]) if given["rows"] else None, given["tf32"]
+        flags.sites, flags.backlog, Rows(*flags.rows) if flags.rows else None, flags.audit.tf32
     )
     return _Card(run, *schedule(run.ops, selection, builder))
 
 
-def _list(card: _Card, given: dict[str, Any]) -> None:
+def _list(card: _Card, flags: BenchFlags) -> None:
     def draw(page: Page) -> None:
         render_skipped(page, card.skipped)
         render_schedule(page, card.fixtures)
@@ -97,11 +100,11 @@ def _list(card: _Card, given: dict[str, Any]) -> None:
     ]
     skipped = [{"site": each.site, "reason": each.reason} for each in card.skipped]
     listing = {"schema": SCHEMA, "scheduled": contests, "skipped": skipped}
-    emit(given["chosen"], given["outputs"], draw, {"json": lambda: to_json(listing)})
+    flags.output.emit(draw, {"json": lambda: to_json(listing)})
 
 
 def _settle(
-    run: Run, ledger: Ledger, results: list[Result], *, write: bool
+    run: AuditRun, ledger: Ledger, results: list[Result], *, write: bool
 ) -> tuple[list[str], list[Problem]]:
     """What was changed, and what the gate now says of the measured entries."""
     path, changes = writable_policy(run.policy.path)[1], []
@@ -113,16 +116,14 @@ def _settle(
     return changes, [problem for problem in problems if problem.code.startswith("evidence-")]
 
 
-def _race(gpu: Gpu, card: _Card, given: dict[str, Any]) -> int:
+def _race(gpu: Gpu, card: _Card, flags: BenchFlags) -> int:
     run = card.run
-    ledger = Ledger(
-        gpu.identity, given["evidence"], run.policy.path.parent if run and run.policy.path else None
-    )
+    ledger = Ledger(gpu.identity, flags.evidence, run.policy.path.parent if run and run.policy.path else None)
     results = [Result(fixture, [], []) for fixture in card.fixtures]
     stopped: BaseException | None = None
     notes, problems = list[str](), list[Problem]()
     try:
-        with open_arena(gpu, use_cache=not given["no_cache"]) as arena, progress_bar() as progress:
+        with open_arena(gpu, use_cache=not flags.audit.code.no_cache) as arena, progress_bar() as progress:
             notes += (
                 []
                 if arena.blas
@@ -136,7 +137,7 @@ def _race(gpu: Gpu, card: _Card, given: dict[str, Any]) -> int:
         notes.append("Stopped early. The finished contests are kept, and the exemptions are unchanged.")
     notes += [f"evidence: {path}" for path in ledger.written]
     if run and not stopped:
-        changes, problems = _settle(run, ledger, results, write=given["write"])
+        changes, problems = _settle(run, ledger, results, write=flags.write)
         notes += changes
 
     def draw(page: Page) -> None:
@@ -149,19 +150,19 @@ def _race(gpu: Gpu, card: _Card, given: dict[str, Any]) -> int:
             page.paragraph(note)
 
     evidence = Evidence(SCHEMA, gpu.identity, [contest for result in results for contest in result.contests])
-    emit(given["chosen"], given["outputs"], draw, {"json": lambda: evidence_json(evidence)})
+    flags.output.emit(draw, {"json": lambda: evidence_json(evidence)})
     if stopped:
         raise stopped
     if failures := [failure for result in results for failure in result.failures]:
-        raise refusal("wrong-result", f"no evidence {failures[0]}")
+        raise refusal(Code.WRONG_RESULT, f"no evidence {failures[0]}")
     return int(any(each.severity == "error" for each in problems) or any(each.refutes for each in results))
 
 
-def run_bench(inputs: Sequence[Path], given: dict[str, Any]) -> int:
-    with nullcontext() if given["dry_run"] else open_gpu() as gpu:
-        card = _input_card(inputs, given, gpu) if inputs else _shape_card(given, gpu)
-        guard_outputs(given["outputs"], [given["evidence"], *(card.run.files if card.run else ())])
+def run_bench(flags: BenchFlags) -> int:
+    with nullcontext() if flags.dry_run else open_gpu() as gpu:
+        card = _input_card(flags, gpu) if flags.inputs else _shape_card(flags, gpu)
+        flags.output.guard([flags.evidence, *(card.run.files if card.run else ())])
         if gpu and card.fixtures:
-            return _race(gpu, card, given)
-        _list(card, given)
+            return _race(gpu, card, flags)
+        _list(card, flags)
         return int(gpu is not None and any(each.is_measured for each in card.skipped))

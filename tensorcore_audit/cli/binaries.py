@@ -1,17 +1,26 @@
 """`scan`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from tensorcore_audit.cli.options import PATH, all_option, code_options, output_options, source_flags
-from tensorcore_audit.cli.output import emit, guard_outputs
+from tensorcore_audit.cli.options import PATH, CodeFlags, all_option, code_options, output_options
+from tensorcore_audit.cli.output import Output
 
 if TYPE_CHECKING:
+    from tensorcore_audit.model.machine_code import MachineCode
     from tensorcore_audit.render.page import Page
 
 _UNITS = click.Choice(("tensor_core", "cuda_core", "memory", "unknown"), case_sensitive=False)
+
+
+def _is_named(kernel: "MachineCode", names: tuple[str, ...]) -> bool:
+    from tensorcore_audit.model.globs import matches
+
+    return not names or any(
+        matches(f"*{name}*", text) for name in names for text in (kernel.name, kernel.symbol)
+    )
 
 
 @click.command()
@@ -29,34 +38,32 @@ _UNITS = click.Choice(("tensor_core", "cuda_core", "memory", "unknown"), case_se
 )
 @output_options()
 @all_option
-def scan(paths: tuple[Path, ...], units: tuple[str, ...], names: tuple[str, ...], **given: Any) -> None:
+def scan(
+    paths: tuple[Path, ...],
+    units: tuple[str, ...],
+    names: tuple[str, ...],
+    code: CodeFlags,
+    output: Output,
+    everything: bool,
+) -> None:
     """List the unit and atoms of every kernel in binaries or source.
 
     A PATH is a cubin, fatbin, object, library, executable, wheel, .ptx or .cu file, or a folder.
     """
     from tensorcore_audit.binaries import scan as scanner
-    from tensorcore_audit.model import globs
     from tensorcore_audit.model.machine_code import Scan
     from tensorcore_audit.render.progress import progress_bar
     from tensorcore_audit.render.text import to_json
 
-    guard_outputs(given["outputs"], paths)
+    output.guard(paths)
     with progress_bar() as progress:
-        options = scanner.ScanOptions(given["target"], source_flags(given), not given["no_cache"], progress)
-        kernels = [code for path in dict.fromkeys(paths) for code in scanner.scan(path, options).kernels]
-    listed = [
-        code
-        for code in kernels
-        if (not units or code.unit in units)
-        and (
-            not names
-            or any(globs.matches(f"*{name}*", text) for name in names for text in (code.name, code.symbol))
-        )
-    ]
+        options = scanner.ScanOptions(code.target, code.for_compiler(), not code.no_cache, progress)
+        kernels = [each for path in dict.fromkeys(paths) for each in scanner.scan(path, options).kernels]
+    listed = [each for each in kernels if (not units or each.unit in units) and _is_named(each, names)]
 
     def draw(page: "Page") -> None:
         from tensorcore_audit.render.views import render_scan
 
-        render_scan(page, kernels, listed, given["everything"])
+        render_scan(page, kernels, listed, everything)
 
-    emit(given["chosen"], given["outputs"], draw, {"json": lambda: to_json(Scan(1, listed))})
+    output.emit(draw, {"json": lambda: to_json(Scan(1, listed))})

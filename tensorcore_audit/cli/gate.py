@@ -1,19 +1,29 @@
 """`check` and `report`."""
 
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import click
 
 from tensorcore_audit.cli.options import (
+    AuditFlags,
     all_option,
     audit_options,
+    gathered,
     inputs_argument,
     output_options,
-    run_inputs,
     stacked,
 )
-from tensorcore_audit.cli.output import emit, guard_outputs
+from tensorcore_audit.cli.output import Output
+
+
+class _GateFlags(NamedTuple):
+    inputs: tuple[Path, ...]
+    audit: AuditFlags
+    strict: bool
+    output: Output
+    everything: bool
+
 
 _options = stacked(
     inputs_argument,
@@ -21,16 +31,18 @@ _options = stacked(
     click.option("--strict", is_flag=True, help="Warnings fail too."),
     output_options("markdown", "sarif", "junit"),
     all_option,
+    gathered("flags", _GateFlags),
 )
 
 
-def _audit(inputs: tuple[Path, ...], given: dict[str, Any], *, overview: bool) -> bool:
+def _audit(flags: _GateFlags, *, overview: bool) -> bool:
     from tensorcore_audit.api import as_audit
     from tensorcore_audit.render import gate, junit, markdown, sarif
     from tensorcore_audit.render.overview import render_overview
 
-    run = run_inputs(inputs, given)
-    guard_outputs(given["outputs"], run.files)
+    inputs, audit, strict, output, everything = flags
+    run = audit.run(inputs, strict=strict)
+    output.guard(run.files)
     result, draw = as_audit(run), render_overview if overview else gate.render_gate
     formats = {
         "json": result.to_json,
@@ -38,23 +50,23 @@ def _audit(inputs: tuple[Path, ...], given: dict[str, Any], *, overview: bool) -
         "sarif": lambda: sarif.to_sarif(result),
         "junit": lambda: junit.to_junit(result),
     }
-    emit(given["chosen"], given["outputs"], lambda page: draw(page, result, given["everything"]), formats)
+    output.emit(lambda page: draw(page, result, everything), formats)
     return result.passed
 
 
 @click.command()
 @_options
-def check(inputs: tuple[Path, ...], **given: Any) -> int:
+def check(flags: _GateFlags) -> int:
     """Fail if work is off tensor cores without an exemption.
 
     An INPUT is an ONNX or .pt2 model, a PyTorch profiler trace, an Nsight export, TensorRT layer
     information, a plan, a binary, CUDA source, or a folder.
     """
-    return 0 if _audit(inputs, given, overview=False) else 1
+    return 0 if _audit(flags, overview=False) else 1
 
 
 @click.command()
 @_options
-def report(inputs: tuple[Path, ...], **given: Any) -> None:
+def report(flags: _GateFlags) -> None:
     """Show where every op and kernel runs. Exits 0 whatever the verdict."""
-    _audit(inputs, given, overview=True)
+    _audit(flags, overview=True)

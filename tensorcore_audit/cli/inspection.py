@@ -1,12 +1,11 @@
 """`explain`, `diff` and `schema`."""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
-from tensorcore_audit.cli.options import PATH, all_option, audit_options, output_options, run_inputs
-from tensorcore_audit.cli.output import emit, guard_outputs, write
+from tensorcore_audit.cli.options import PATH, AuditFlags, all_option, audit_options, output_options
+from tensorcore_audit.cli.output import Output, write
 
 
 @click.command()
@@ -15,20 +14,18 @@ from tensorcore_audit.cli.output import emit, guard_outputs, write
 @audit_options
 @output_options()
 @all_option
-def explain(source: Path, site: str, **given: Any) -> None:
+def explain(source: Path, site: str, audit: AuditFlags, output: Output, everything: bool) -> None:
     """Show one op in full: evidence, cause, remedy and nearby exemptions."""
     from tensorcore_audit.pipeline import explain as explainer
     from tensorcore_audit.render.text import to_json
     from tensorcore_audit.render.views import render_explanations
 
-    run = run_inputs([source], given)
-    guard_outputs(given["outputs"], run.files)
+    run = audit.run([source])
+    output.guard(run.files)
     found = explainer.explain(run, site)
     formats = {"json": lambda: to_json({"schema": 1, "explanations": found})}
-    emit(
-        given["chosen"],
-        given["outputs"],
-        lambda page: render_explanations(page, found, given["everything"]),
+    output.emit(
+        lambda page: render_explanations(page, found, everything),
         formats,
     )
 
@@ -39,7 +36,7 @@ def explain(source: Path, site: str, **given: Any) -> None:
 @audit_options
 @output_options("markdown")
 @all_option
-def diff(old: Path, new: Path, **given: Any) -> int:
+def diff(old: Path, new: Path, audit: AuditFlags, output: Output, everything: bool) -> int:
     """Show what moved between two inputs or saved JSON reports.
 
     Exits 1 if work left tensor cores.
@@ -52,18 +49,16 @@ def diff(old: Path, new: Path, **given: Any) -> int:
     from tensorcore_audit.render.views import render_difference
 
     def audited(path: Path) -> Report:
-        run = run_inputs([path], given)
-        guard_outputs(given["outputs"], run.files)
+        run = audit.run([path])
+        output.guard(run.files)
         return build_report(run)
 
-    guard_outputs(given["outputs"], [old, new])
+    output.guard([old, new])
     before, after = (read_saved_report(path) or audited(path) for path in (old, new))
     found = compare(before, after)
     formats = {"json": lambda: to_json(found), "markdown": lambda: difference_to_markdown(found)}
-    emit(
-        given["chosen"],
-        given["outputs"],
-        lambda page: render_difference(page, found, given["everything"]),
+    output.emit(
+        lambda page: render_difference(page, found, everything),
         formats,
     )
     return 0 if found.passed else 1

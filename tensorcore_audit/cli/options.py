@@ -1,26 +1,45 @@
-"""Options that several commands share, and the audit that they describe."""
+"""Options that several commands share. Each group reaches a command as one typed value."""
 
 from collections.abc import Callable, Sequence
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
+from tensorcore_audit.cli.output import Output
+
 if TYPE_CHECKING:
     from tensorcore_audit.binaries.compiling.source import Flags
+    from tensorcore_audit.model.dtypes import Dtype
     from tensorcore_audit.model.targets import Target
-    from tensorcore_audit.pipeline.run import Run
+    from tensorcore_audit.pipeline.run import AuditRun
     from tensorcore_audit.policy.entries import Policy
 
-F = TypeVar("F", bound=Callable[..., Any])
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
 PATH = click.Path(path_type=Path)
 
 
-def stacked(*decorators: Callable[[F], F]) -> Callable[[F], F]:
-    def apply(function: F) -> F:
+def stacked(*decorators: Decorator) -> Decorator:
+    def apply(command: Command) -> Command:
         for decorator in reversed(decorators):
-            function = decorator(function)
-        return function
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def gathered(parameter: str, group: type[NamedTuple]) -> Decorator:
+    """The options named by the group's fields reach the command together, as `parameter`."""
+
+    def apply(command: Command) -> Command:
+        @wraps(command)
+        def call(**values: Any) -> Any:
+            own = {name: values.pop(name) for name in group._fields}
+            return command(**values, **{parameter: group._make(own.values())})
+
+        return call
 
     return apply
 
@@ -43,16 +62,16 @@ def _target(text: str) -> "Target":
     return parse_target(text)
 
 
-def dtype(text: str) -> str:
+def dtype(text: str) -> "Dtype":
     from tensorcore_audit.model.dtypes import parse_dtype
 
     return parse_dtype(text)
 
 
-def _autocast(text: str) -> str:
-    if dtype(text) not in ("f16", "bf16"):
-        raise ValueError("autocast takes f16 or bf16")
-    return dtype(text)
+def _autocast(text: str) -> "Dtype":
+    from tensorcore_audit.model.dtypes import parse_autocast
+
+    return parse_autocast(text)
 
 
 def _dims(bindings: tuple[str, ...]) -> dict[str, tuple[int, ...]]:
@@ -65,58 +84,101 @@ def _dims(bindings: tuple[str, ...]) -> dict[str, tuple[int, ...]]:
     return sizes
 
 
+class CodeFlags(NamedTuple):
+    target: "Target | None"
+    includes: tuple[str, ...]
+    defines: tuple[str, ...]
+    no_cache: bool
+
+    def for_compiler(self) -> "Flags":
+        from tensorcore_audit.binaries.compiling.source import parse_flags
+
+        words = [*(f"-I{each}" for each in self.includes), *(f"-D{each}" for each in self.defines)]
+        try:
+            return parse_flags(words, Path())
+        except ValueError as error:
+            raise click.UsageError(str(error)) from error
+
+
+class AuditFlags(NamedTuple):
+    code: CodeFlags
+    exemptions: Path | None
+    dims: dict[str, tuple[int, ...]]
+    tf32: bool | None
+    autocast: "Dtype | None"
+    kernels: tuple[Path, ...]
+
+    def run(
+        self, inputs: Sequence[Path], policy: "Policy | None" = None, *, strict: bool = False
+    ) -> "AuditRun":
+        from tensorcore_audit.pipeline.run import Options, run_audit
+        from tensorcore_audit.policy.parse import load_policy
+        from tensorcore_audit.readers.common.options import ReadOptions
+        from tensorcore_audit.readers.inputs import read_inputs
+        from tensorcore_audit.render.progress import progress_bar
+
+        policy = policy or load_policy(self.exemptions)
+        with progress_bar() as progress:
+            read = ReadOptions(
+                target=self.code.target,
+                dims=self.dims,
+                autocast=self.autocast,
+                flags=self.code.for_compiler(),
+                cache=not self.code.no_cache,
+                parallel=True,
+                progress=progress,
+            )
+            return run_audit(
+                read_inputs(inputs, read), policy, Options(read, self.tf32, self.kernels, strict)
+            )
+
+
 inputs_argument = click.argument("inputs", nargs=-1, required=True, type=PATH, metavar="INPUT...")
-target_option = click.option(
-    "--target", callback=parsed_by(_target), metavar="GPU", help="A GPU (H100) or an architecture (sm_90)."
-)
 all_option = click.option("--all", "everything", is_flag=True, help="Show every row.")
-define_option = click.option(
-    "-D", "defines", multiple=True, metavar="NAME[=VALUE]", help="Define a macro for CUDA source."
+code_options = stacked(
+    click.option(
+        "--target",
+        callback=parsed_by(_target),
+        metavar="GPU",
+        help="A GPU (H100) or an architecture (sm_90).",
+    ),
+    click.option(
+        "-I", "includes", multiple=True, metavar="DIR", help="Add an include folder for CUDA source."
+    ),
+    click.option(
+        "-D", "defines", multiple=True, metavar="NAME[=VALUE]", help="Define a macro for CUDA source."
+    ),
+    click.option("--no-cache", is_flag=True, help="Neither read nor write the cache of scans."),
+    gathered("code", CodeFlags),
+)
+audit_options = stacked(
+    click.option(
+        "--exemptions", type=PATH, metavar="FILE", help="The policy. Default: the nearest exemptions.toml."
+    ),
+    click.option(
+        "--dim",
+        "dims",
+        multiple=True,
+        callback=parsed_by(_dims),
+        metavar="NAME=N",
+        help="Bind a dimension; repeat for several sizes.",
+    ),
+    click.option("--tf32/--no-tf32", default=None, help="Override the framework's TF32 default."),
+    click.option(
+        "--autocast",
+        callback=parsed_by(_autocast),
+        metavar="DTYPE",
+        help="Audit a .pt2 as if under autocast.",
+    ),
+    click.option(
+        "--kernels", multiple=True, type=PATH, help="Binaries in which to look kernels up; repeatable."
+    ),
+    code_options,
+    gathered("audit", AuditFlags),
 )
 
 
-def code_options(function: F) -> F:
-    return stacked(
-        target_option,
-        click.option(
-            "-I", "includes", multiple=True, metavar="DIR", help="Add an include folder for CUDA source."
-        ),
-        define_option,
-        click.option("--no-cache", is_flag=True, help="Neither read nor write the cache of scans."),
-    )(function)
-
-
-def audit_options(function: F) -> F:
-    return stacked(
-        click.option(
-            "--exemptions",
-            type=PATH,
-            metavar="FILE",
-            help="The policy. Default: the nearest exemptions.toml.",
-        ),
-        click.option(
-            "--dim",
-            "dims",
-            multiple=True,
-            callback=parsed_by(_dims),
-            metavar="NAME=N",
-            help="Bind a dimension; repeat for several sizes.",
-        ),
-        click.option("--tf32/--no-tf32", default=None, help="Override the framework's TF32 default."),
-        click.option(
-            "--autocast",
-            callback=parsed_by(_autocast),
-            metavar="DTYPE",
-            help="Audit a .pt2 as if under autocast.",
-        ),
-        click.option(
-            "--kernels", multiple=True, type=PATH, help="Binaries in which to look kernels up; repeatable."
-        ),
-        code_options,
-    )(function)
-
-
-def output_options(*formats: str) -> Callable[[F], F]:
+def output_options(*formats: str) -> Decorator:
     choices = click.Choice(("table", "json", *formats), case_sensitive=False)
     return stacked(
         click.option(
@@ -131,42 +193,5 @@ def output_options(*formats: str) -> Callable[[F], F]:
             metavar="FILE",
             help="Write FILE and print the table; repeatable.",
         ),
+        gathered("output", Output),
     )
-
-
-def source_flags(given: dict[str, Any]) -> "Flags":
-    from tensorcore_audit.binaries.compiling.source import parse_flags
-
-    try:
-        return parse_flags(
-            [
-                *(f"-I{each}" for each in given.get("includes", ())),
-                *(f"-D{each}" for each in given["defines"]),
-            ],
-            Path(),
-        )
-    except ValueError as error:
-        raise click.UsageError(str(error)) from error
-
-
-def run_inputs(inputs: Sequence[Path], given: dict[str, Any], policy: "Policy | None" = None) -> "Run":
-    """`given` holds the values of `audit_options`."""
-    from tensorcore_audit.pipeline.run import Options, run_audit
-    from tensorcore_audit.policy.parse import load_policy
-    from tensorcore_audit.readers.detect import read_inputs
-    from tensorcore_audit.readers.options import ReadOptions
-    from tensorcore_audit.render.progress import progress_bar
-
-    policy = policy or load_policy(given["exemptions"])
-    with progress_bar() as progress:
-        read = ReadOptions(
-            given["target"],
-            given["dims"],
-            given["autocast"],
-            source_flags(given),
-            not given["no_cache"],
-            True,
-            progress,
-        )
-        options = Options(read, given["tf32"], given["kernels"], given.get("strict", False))
-        return run_audit(read_inputs(inputs, read), policy, options)

@@ -1,12 +1,12 @@
 """`recognize`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from tensorcore_audit.cli.options import PATH, code_options, output_options, parsed_by, source_flags
-from tensorcore_audit.cli.output import emit, guard_outputs
+from tensorcore_audit.cli.options import PATH, CodeFlags, code_options, output_options, parsed_by
+from tensorcore_audit.cli.output import Output
 
 if TYPE_CHECKING:
     from tensorcore_audit.loopnests.precision import MatmulPrecision
@@ -32,7 +32,15 @@ def _precision(text: str) -> "MatmulPrecision":
 @click.option("--force", is_flag=True, help="Let --emit overwrite FILE.")
 @code_options
 @output_options()
-def recognize(files: tuple[Path, ...], destination: Path | None, **given: Any) -> None:
+def recognize(
+    files: tuple[Path, ...],
+    destination: Path | None,
+    function: str | None,
+    precision: "MatmulPrecision",
+    force: bool,
+    code: CodeFlags,
+    output: Output,
+) -> None:
     """Find matmul loop nests in C or CUDA source, and write a kernel for one.
 
     A refusal is a result, and exits 0. Without --target, sm_80 is assumed.
@@ -43,19 +51,15 @@ def recognize(files: tuple[Path, ...], destination: Path | None, **given: Any) -
     from tensorcore_audit.render.recognition import render_recognition
     from tensorcore_audit.render.text import to_json
 
-    guard_outputs(given["outputs"], [*files, destination])
-    if destination and destination.resolve() in [path.resolve() for path in given["outputs"]]:
+    output.guard([*files, destination])
+    if destination and destination.resolve() in [path.resolve() for path in output.outputs]:
         raise click.UsageError("--emit and --output name the same file")
-    target = given["target"] or Target(80)
-    findings = recognition.survey(files, source_flags(given), target, given["precision"], given["function"])
-    options = ScanOptions(target, cache=not given["no_cache"])
-    emitted = (
-        recognition.replace(findings, destination, options, force=given["force"]) if destination else None
-    )
+    target = code.target or Target(80)
+    findings = recognition.survey(files, code.for_compiler(), target, precision, function)
+    options = ScanOptions(target, cache=not code.no_cache)
+    emitted = recognition.replace(findings, destination, options, force=force) if destination else None
     result = recognition.Recognition(1, [each.record for each in findings], str(target), emitted)
-    emit(
-        given["chosen"],
-        given["outputs"],
+    output.emit(
         lambda page: render_recognition(page, result),
         {"json": lambda: to_json(result)},
     )

@@ -2,12 +2,13 @@
 
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from tensorcore_audit.cli.options import audit_options, inputs_argument, parsed_by, run_inputs
+from tensorcore_audit.cli.options import AuditFlags, audit_options, inputs_argument, parsed_by
 from tensorcore_audit.cli.output import show, write
+from tensorcore_audit.model.codes import Code
 
 if TYPE_CHECKING:
     from tensorcore_audit.policy.edit import PolicyEditor
@@ -61,7 +62,7 @@ def _finish(editor: "PolicyEditor", verb: str, count: int, *, dry_run: bool) -> 
     help="When the new backlog entries expire.",
 )
 @_dry_run_option
-def baseline(inputs: tuple[Path, ...], expires: date | None, dry_run: bool, **given: Any) -> int:
+def baseline(inputs: tuple[Path, ...], expires: date | None, dry_run: bool, audit: AuditFlags) -> int:
     """Add exemptions for today's violations.
 
     Exits 1 if the gate would still fail, for a reason that no exemption clears.
@@ -69,9 +70,9 @@ def baseline(inputs: tuple[Path, ...], expires: date | None, dry_run: bool, **gi
     from tensorcore_audit.policy.baseline import baseline_entries
     from tensorcore_audit.policy.edit import PolicyEditor
 
-    policy, path = writable_policy(given["exemptions"])
-    run = run_inputs(inputs, given, policy)
-    editor, entries = PolicyEditor(path), baseline_entries(run.ops, path.parent, expires, given["target"])
+    policy, path = writable_policy(audit.exemptions)
+    run = audit.run(inputs, policy)
+    editor, entries = PolicyEditor(path), baseline_entries(run.ops, path.parent, expires, audit.code.target)
     for entry in entries:
         editor.add(entry)
     _finish(editor, "added", len(entries), dry_run=dry_run)
@@ -84,7 +85,7 @@ def baseline(inputs: tuple[Path, ...], expires: date | None, dry_run: bool, **gi
 @inputs_argument
 @audit_options
 @_dry_run_option
-def prune(inputs: tuple[Path, ...], dry_run: bool, **given: Any) -> None:
+def prune(inputs: tuple[Path, ...], dry_run: bool, audit: AuditFlags) -> None:
     """Drop the exemptions that clear nothing.
 
     An entry whose `inputs` or `targets` put it outside this run stays.
@@ -93,9 +94,9 @@ def prune(inputs: tuple[Path, ...], dry_run: bool, **given: Any) -> None:
     from tensorcore_audit.policy.edit import PolicyEditor
     from tensorcore_audit.render.text import printable
 
-    run = run_inputs(inputs, given)
+    run = audit.run(inputs)
     if not run.policy.path:
-        raise refusal("unreadable", "no exemptions.toml was found; name one with --exemptions")
+        raise refusal(Code.UNREADABLE, "no exemptions.toml was found; name one with --exemptions")
     editor, removed = PolicyEditor(run.policy.path), 0
     for entry in run.unused:
         if other := entry.selectors.other_input(run.graphs):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tensorcore_audit.files.text import too_large
 from tensorcore_audit.model import limits
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.problems import refusal
 
 GZIP_MAGIC = b"\x1f\x8b"
@@ -25,7 +26,7 @@ def gunzip(path: Path) -> memoryview:
                 if len(data) > limits.INPUT_BYTES:
                     raise too_large(path, limits.INPUT_BYTES)
     except _DAMAGE as error:
-        raise refusal("damaged-archive", f"cannot decompress: {error}", path) from error
+        raise refusal(Code.DAMAGED_ARCHIVE, f"cannot decompress: {error}", path) from error
     return memoryview(data)
 
 
@@ -34,7 +35,7 @@ def open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
         archive = zipfile.ZipFile(path)
     except (*_DAMAGE, ValueError) as error:
-        raise refusal("damaged-archive", f"a truncated or damaged zip archive: {error}", path) from error
+        raise refusal(Code.DAMAGED_ARCHIVE, f"a truncated or damaged zip archive: {error}", path) from error
     with archive:
         yield archive
 
@@ -47,5 +48,5 @@ def read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, size: int = -
             return memoryview(file.read(size))
     except (*_DAMAGE, ValueError) as error:
         raise refusal(
-            "damaged-archive", f"cannot read {member.filename}: {error}", archive.filename
+            Code.DAMAGED_ARCHIVE, f"cannot read {member.filename}: {error}", archive.filename
         ) from error

@@ -11,6 +11,7 @@ import msgspec
 import tomli
 
 from tensorcore_audit.files.lines import KeyPath, key_lines
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.graph import Location
 from tensorcore_audit.model.problems import AuditError, Problem, did_you_mean, refusal
 
@@ -44,14 +45,14 @@ class Document:
             )
         except (tomli.TOMLDecodeError, json.JSONDecodeError) as error:
             source_line = "".join(text.split("\n")[error.lineno - 1 : error.lineno]).strip()[:100]
-            raise refusal("bad-syntax", f"{error.msg}: {source_line}", path, error.lineno) from error
+            raise refusal(Code.BAD_SYNTAX, f"{error.msg}: {source_line}", path, error.lineno) from error
         except (ValueError, RecursionError) as error:
-            raise refusal("bad-syntax", str(error), path) from error
+            raise refusal(Code.BAD_SYNTAX, str(error), path) from error
         self._lines = key_lines(text)
         version = self.data.get("version", FORMAT_VERSION)
         if version != FORMAT_VERSION or isinstance(version, bool):
             message = f"version = {version!r} is not known; this release reads version {FORMAT_VERSION}"
-            raise refusal("unknown-version", message, path, self.line(("version",)))
+            raise refusal(Code.UNKNOWN_VERSION, message, path, self.line(("version",)))
 
     def line(self, at: KeyPath) -> int:
         return next((self._lines[at[:end]] for end in range(len(at), 0, -1) if at[:end] in self._lines), 1)
@@ -59,8 +60,8 @@ class Document:
     def location(self, at: KeyPath) -> Location:
         return Location(str(self.path), self.line(at))
 
-    def complain(self, at: KeyPath, message: str, code: str = "bad-value") -> None:
-        self.problems.append(Problem("error", code, message, str(self.path), self.line(at)))
+    def complain(self, at: KeyPath, message: str, code: Code = Code.BAD_VALUE) -> None:
+        self.problems.append(Problem.of(code, message, self.path, self.line(at)))
 
     def raise_if_invalid(self) -> None:
         if self.problems:
@@ -87,7 +88,7 @@ class Document:
         for key, value in data.items():
             if key not in fields:
                 hint = did_you_mean(key, fields) or f"; the keys here are {', '.join(fields)}"
-                self.complain((*at, key), f'unknown key "{key}"{hint}', "unknown-key")
+                self.complain((*at, key), f'unknown key "{key}"{hint}', Code.UNKNOWN_KEY)
             elif key not in nested:
                 try:
                     plain = value.isoformat() if isinstance(value, date) else value
@@ -96,13 +97,28 @@ class Document:
                     self.complain((*at, key), f"{key}: {error}")
         for key, field in fields.items():
             if field.required and key not in data:
-                self.complain(at, f'"{key}" is required', "missing-key")
+                self.complain(at, f'"{key}" is required', Code.MISSING_KEY)
         return shape(**values)
 
-    def tables(self, key: str, shape: type[S]) -> list[tuple[KeyPath, S]]:
+    def valid_table(self, at: KeyPath, shape: type[S], data: object) -> S | None:
+        """None where any key is at fault."""
+        known = len(self.problems)
+        table = self.table(at, shape, data)
+        return table if len(self.problems) == known else None
+
+    def table_at(self, at: KeyPath) -> dict[str, Any]:
+        """As it was written, without defaults. Empty where something else stands there."""
+        found: Any = self.data
+        for step in at:
+            found = found[step]
+        return found if isinstance(found, dict) else {}
+
+    def tables(self, key: str, shape: type[S], nested: tuple[str, ...] = ()) -> list[tuple[KeyPath, S]]:
         """The elements of a top-level array of tables."""
         items = self.data.get(key, [])
         if not isinstance(items, list):
             self.complain((key,), f"write [[{key}]], with two brackets, for each entry")
             return []
-        return [((key, index), self.table((key, index), shape, item)) for index, item in enumerate(items)]
+        return [
+            ((key, index), self.table((key, index), shape, item, nested)) for index, item in enumerate(items)
+        ]

@@ -11,26 +11,27 @@ from typing import TypeVar
 import msgspec
 
 from tensorcore_audit.model import limits
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.problems import AuditError, refusal
 
 T = TypeVar("T")
 
 
 def too_large(path: object, limit: int) -> AuditError:
-    return refusal("limit-exceeded", f"larger than the limit of {limit // limits.MIB:,} MiB", path)
+    return refusal(Code.LIMIT_EXCEEDED, f"larger than the limit of {limit // limits.MIB:,} MiB", path)
 
 
 def map_file(path: Path, limit: int = limits.INPUT_BYTES) -> memoryview:
     try:
         if path.exists() and not path.is_file():
-            raise refusal("unreadable", "not a regular file", path)
+            raise refusal(Code.UNREADABLE, "not a regular file", path)
         with path.open("rb") as file:
             size = os.fstat(file.fileno()).st_size
             if size > limit:
                 raise too_large(path, limit)
             return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if size else b"")
     except (OSError, ValueError) as error:
-        raise refusal("unreadable", getattr(error, "strerror", None) or str(error), path) from error
+        raise refusal(Code.UNREADABLE, getattr(error, "strerror", None) or str(error), path) from error
 
 
 def decode_text(data: memoryview, path: object) -> str:
@@ -38,7 +39,7 @@ def decode_text(data: memoryview, path: object) -> str:
         return str(data, "utf-8-sig")
     except UnicodeDecodeError as error:
         line = line_at(data, error.start)
-        raise refusal("bad-encoding", "not UTF-8 text; save the file as UTF-8", path, line) from error
+        raise refusal(Code.BAD_ENCODING, "not UTF-8 text; save the file as UTF-8", path, line) from error
 
 
 def read_text(path: Path) -> str:
@@ -55,17 +56,17 @@ def decode_json(data: memoryview, shape: type[T], path: object, what: str, *, st
     try:
         return msgspec.json.decode(data, type=shape, strict=strict)
     except msgspec.ValidationError as error:
-        raise refusal("bad-input", f"not {what}: {error}", path) from error
+        raise refusal(Code.BAD_INPUT, f"not {what}: {error}", path) from error
     except msgspec.DecodeError as error:
         at = re.search(r"\(byte (\d+)\)", str(error))
         offset = int(at[1]) if at else len(data)
         near = str(data[max(0, offset - 40) : offset + 20], "utf-8", "replace")
         message = f"{error}, near: {' '.join(near.split())}"
-        raise refusal("bad-json", message, path, line_at(data, offset)) from error
+        raise refusal(Code.BAD_JSON, message, path, line_at(data, offset)) from error
     except UnicodeDecodeError as error:
-        raise refusal("bad-encoding", f"a string is not UTF-8: {error.object[:60]!r}", path) from error
+        raise refusal(Code.BAD_ENCODING, f"a string is not UTF-8: {error.object[:60]!r}", path) from error
     except RecursionError as error:
-        raise refusal("limit-exceeded", "the JSON is nested too deeply", path) from error
+        raise refusal(Code.LIMIT_EXCEEDED, "the JSON is nested too deeply", path) from error
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
@@ -86,4 +87,4 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise refusal("unwritable", error.strerror or str(error), path) from error
+        raise refusal(Code.UNWRITABLE, error.strerror or str(error), path) from error

@@ -7,8 +7,8 @@ from typing import Annotated
 from msgspec import Meta
 
 from tensorcore_audit.model import limits
-from tensorcore_audit.model.graph import Rows
 from tensorcore_audit.model.problems import did_you_mean
+from tensorcore_audit.model.sizes import Rows
 
 Positive = Annotated[int, Meta(ge=1, le=limits.SIZE)]
 Text = Annotated[str, Meta(min_length=1)]

@@ -17,6 +17,7 @@ from tensorcore_audit.loopnests.precision import (
     ResolvedPrecision,
 )
 from tensorcore_audit.loopnests.verdict import Matmul
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.machine_code import MachineCode
 from tensorcore_audit.model.problems import refusal
 from tensorcore_audit.model.units import UnitName
@@ -149,7 +150,7 @@ class Replacement:
         for name, template in self.kernels.items():
             if found[name].unit != template.unit:
                 raise refusal(
-                    "false-claim", f"{name} should be {template.unit}, but compiles to {found[name].unit}"
+                    Code.FALSE_CLAIM, f"{name} should be {template.unit}, but compiles to {found[name].unit}"
                 )
         return [found[name] for name in self.kernels]
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tensorcore_audit.loopnests.frontend.scalars import INT, SCALARS, SIGNIFICAND_BITS
 from tensorcore_audit.loopnests.proof.exactness import fits
 from tensorcore_audit.loopnests.verdict import Matmul
+from tensorcore_audit.model.dtypes import Dtype
 from tensorcore_audit.model.problems import did_you_mean
 from tensorcore_audit.model.targets import Target
 
@@ -39,7 +40,7 @@ class ComputePrimitive(Enum):
     Dp4aCudaCore = "Dp4aCudaCore"
 
 
-HMMA_OPERANDS = {ResolvedPrecision.Bf16Hmma: "bf16", ResolvedPrecision.Fp16Hmma: "f16"}
+HMMA_OPERANDS = {ResolvedPrecision.Bf16Hmma: Dtype.BF16, ResolvedPrecision.Fp16Hmma: Dtype.F16}
 _SPELLINGS = {each.value.replace("-", ""): each for each in MatmulPrecision} | {
     "int8": MatmulPrecision.Int8Dp4a,
     "bf16": MatmulPrecision.Bf16Hmma,
@@ -97,7 +98,7 @@ def _cost(precision: ResolvedPrecision, matmul: Matmul) -> str | None:
 
 def _int8_path(matmul: Matmul, target: Target) -> Resolution:
     precision, (wmma, dp4a) = ResolvedPrecision.Int8Dp4a, ComputePrimitive
-    if not target.multiplies("s8"):
+    if not target.multiplies(Dtype.S8):
         return Resolution(precision, [f"{target} has no int8 tensor cores."], (dp4a,))
     free = [size for size in matmul.sizes.values() if isinstance(size, str)]
     multiples = f"{' and '.join(dict.fromkeys(free))} in multiples of {WMMA_TILE}"

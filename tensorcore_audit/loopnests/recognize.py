@@ -14,6 +14,7 @@ from tensorcore_audit.loopnests.frontend.syntax import LOOPS, descendants, name_
 from tensorcore_audit.loopnests.frontend.walker import Walker
 from tensorcore_audit.loopnests.proof.matmul import prove
 from tensorcore_audit.loopnests.verdict import Matmul, MatmulReject, Recognized, Refusal, Refused
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.problems import refusal
 
 _TRANSPARENT = ("translation_unit", "declaration_list", "linkage_specification", "template_declaration")
@@ -106,10 +107,10 @@ def _recognize(source: Source, path: Path) -> list[Recognized]:
                 result = Refusal(refused.reason, refused.detail, source.origins[refused.row])
             found.append(Recognized(name, source.origins[row(function)], result, _runs_on_host(function)))
     except RecursionError as error:
-        raise refusal("limit-exceeded", "the source is nested too deeply", path) from error
+        raise refusal(Code.LIMIT_EXCEEDED, "the source is nested too deeply", path) from error
     if not found and (damage := next((each for each in descendants(root) if each.is_error), None)):
         where = source.origins[row(damage)]
-        raise refusal("bad-syntax", "this does not parse as C or CUDA", where.file, where.line)
+        raise refusal(Code.BAD_SYNTAX, "this does not parse as C or CUDA", where.file, where.line)
     return found
 
 

@@ -1,91 +1,20 @@
 """What a reader gives: ops, with the kernels that ran them where those are known."""
 
-from collections.abc import Iterable
-from enum import Enum, auto
-from math import prod
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from msgspec import Struct
 
+from tensorcore_audit.model.dtypes import Dtype
+from tensorcore_audit.model.formats import InputFormat
+from tensorcore_audit.model.frameworks import Framework, Version
+from tensorcore_audit.model.kinds import Dispatch, Kind
 from tensorcore_audit.model.machine_code import MachineCode
 from tensorcore_audit.model.problems import Problem
+from tensorcore_audit.model.sizes import Rows, Size
 from tensorcore_audit.model.targets import Target
 from tensorcore_audit.model.units import ComputeUnit
-
-Kind = Literal["matmul", "conv", "attention", "recurrence", "memory", "unknown"]
-CONTRACTIONS: tuple[Kind, ...] = ("matmul", "conv", "attention", "recurrence")
-FRAMEWORKS = ("pytorch", "onnxruntime", "tensorrt", "tensorflow", "triton", "cublas")
-Size = int | None
-
-MIN_TILE = 8  # the narrowest side of a 16-bit MMA tile
-
-
-def product(sizes: Iterable[Size]) -> Size:
-    listed = list(sizes)
-    known = [size for size in listed if size is not None]
-    return prod(known) if len(known) == len(listed) else None
-
-
-class Rows(NamedTuple):
-    """An inclusive range of row counts."""
-
-    first: int
-    last: int
-
-    def __str__(self) -> str:
-        return str(self.first) if self.first == self.last else f"{self.first}..{self.last}"
-
-    def shared_with(self, other: "Rows") -> "Rows | None":
-        shared = Rows(max(self.first, other.first), min(self.last, other.last))
-        return shared if shared.first <= shared.last else None
-
-    def without(self, other: "Rows") -> list["Rows"]:
-        below = Rows(self.first, min(self.last, other.first - 1))
-        above = Rows(max(self.first, other.last + 1), self.last)
-        return [rows for rows in (below, above) if rows.first <= rows.last]
-
-
-def merge_rows(ranges: Iterable[Rows]) -> list[Rows]:
-    merged: list[Rows] = []
-    for rows in sorted(ranges):
-        if merged and rows.first <= merged[-1].last + 1:
-            merged[-1] = Rows(merged[-1].first, max(merged[-1].last, rows.last))
-        else:
-            merged.append(rows)
-    return merged
-
-
-class Shape(Struct, frozen=True):
-    m: Size = None
-    n: Size = None
-    k: Size = None
-    batch: Size = None
-
-    @property
-    def flops(self) -> Size:
-        return product((2, self.m, self.n, self.k, self.batch))
-
-    @property
-    def lacks_tile(self) -> bool:
-        return any(size is not None and size < MIN_TILE for size in (self.n, self.k))
-
-
-class Trait(Enum):
-    """Facts about an op, beyond dtype and shape, that decide its placement."""
-
-    BARE_KERNEL = auto()  # no op is known, so one kernel stands as the op
-    ELEMENTWISE = auto()  # a recurrence or a depthwise convolution, with no matrix in it
-    GUESSED_KIND = auto()  # from a word in the name of a kernel of no known library
-    MADE_OF_MATMULS = auto()  # a recurrent cell, which follows the matmul's TF32 setting
-    HOST_FALLBACK = auto()
-    UNCERTAIN_PATH = auto()  # the library may take either unit
-    PADS_ROWS = auto()  # the library's only kernel is an MMA one, even for one row
-    CHOOSES_BACKEND = auto()  # PyTorch's scaled_dot_product_attention
-    MATH_BACKEND = auto()
-    MASKED = auto()
-    GROUPED_HEADS = auto()
-    UNEQUAL_HEAD_SIZES = auto()
+from tensorcore_audit.model.work import UNSIZED, Gemm, Work
 
 
 class Launch(Struct, frozen=True):
@@ -105,8 +34,9 @@ class Supplied(Struct, frozen=True):
     source: Path
     entry: str
     digest: str
-    flags: tuple[str, ...] = ()  # as written: in a plan, paths are relative to it
+    flags: tuple[str, ...] = ()  # as written
     launch: Launch | None = None
+    flags_folder: Path = Path()  # which the paths in `flags` are relative to
 
 
 class Counters(Struct, frozen=True):
@@ -140,32 +70,49 @@ class Op(Struct, frozen=True):
     site: str
     name: str | None  # the framework's
     kind: Kind
-    dtype: str | None = None
-    shape: Shape = Shape()
-    flops: Size = None  # of one call
+    dtype: Dtype | None = None
+    work: Work | None = None  # of one call
+    dispatch: Dispatch = Dispatch.BY_SHAPE
     count: int = 1
-    weights: str | None = None
     mode: str | None = None
-    row_range: Rows | None = None  # where one route serves many row counts; `shape.m` is the last
+    row_range: Rows | None = None  # where one route serves many row counts; `work` is for the last
     kernels: tuple[Kernel, ...] | None = None  # None: placed by rule. Empty: a gap
     time_us: float | None = None  # where the op was timed but its kernels have no names
     calls_by_step: tuple[tuple[int, int], ...] = ()
-    traits: frozenset[Trait] = frozenset()
     location: Location | None = None
+    is_bare_kernel: bool = False  # no op is known, so one kernel stands as the op
+    is_kind_guessed: bool = False  # from a word in the name of a kernel of no known library
+
+    @property
+    def gemm(self) -> Gemm:
+        return self.work.gemm if self.work else UNSIZED
+
+    @property
+    def flops(self) -> Size:
+        """Of one call."""
+        return self.work.flops if self.work else None
+
+    @property
+    def weights(self) -> Dtype | None:
+        return self.work.weights if self.work else None
 
     @property
     def rows(self) -> Rows | None:
-        return self.row_range or (None if self.shape.m is None else Rows(self.shape.m, self.shape.m))
+        m = self.gemm.m
+        return self.row_range or (None if m is None else Rows(m, m))
+
+    @property
+    def lacks_tile(self) -> bool:
+        return self.gemm.lacks_tile or self.dispatch is Dispatch.ELEMENTWISE
 
 
 class Graph(Struct, frozen=True):
     input: str
-    format: str
+    format: InputFormat
+    framework: Framework
     ops: tuple[Op, ...]
     target: Target | None = None
-    recorded: bool = False  # the kernels ran, on whatever `target` says
-    framework: str = "pytorch"
-    framework_version: tuple[int, ...] = ()
+    framework_version: Version = ()
     tf32_kinds: tuple[Kind, ...] | None = None  # where the process's own settings are known
     dims: tuple[tuple[str, int], ...] = ()
     dim_names: tuple[str, ...] = ()  # all that `--dim` can set

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from tensorcore_audit.model.causes import Cause
 from tensorcore_audit.model.units import UnitName
 
 
@@ -16,7 +17,7 @@ class MachineCode(Struct, frozen=True):
     built_for: int | None = None  # the SM number that the source was compiled for
     emulated: tuple[str, ...] = ()  # atoms that the PTX asks for and the SASS does not run
     mixed_paths: bool = False
-    cause: str | None = None  # why the unit is unknown
+    cause: Cause | None = None  # why the unit is unknown
     evidence: tuple[str, ...] = ()  # the deciding instructions, or what stopped the scan
     digest: str = ""
     is_empty: bool = False  # it touches no memory, as when all of its body was compiled out

@@ -4,7 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tensorcore_audit.model.graph import Graph, Kernel, Op, Rows
+from tensorcore_audit.model.causes import Cause
+from tensorcore_audit.model.graph import Graph, Kernel, Op
+from tensorcore_audit.model.sizes import Rows
 from tensorcore_audit.model.units import UnitName
 
 Basis = Literal["counter", "sass", "declared", "name", "rule"]
@@ -16,7 +18,7 @@ class Placement(Struct, frozen=True):
     unit: UnitName
     basis: Basis | None = None
     atoms: tuple[str, ...] = ()
-    cause: str | None = None
+    cause: Cause | None = None
     evidence: tuple[str, ...] = ()
 
 

@@ -6,7 +6,15 @@ from typing import Literal
 
 from msgspec import Struct
 
+from tensorcore_audit.model.codes import Code, Level
+
 Severity = Literal["error", "warning", "advice"]
+_SEVERITIES: dict[Level, Severity] = {
+    Level.REFUSAL: "error",
+    Level.ERROR: "error",
+    Level.WARNING: "warning",
+    Level.ADVICE: "advice",
+}
 
 
 class Problem(Struct, frozen=True):
@@ -15,6 +23,10 @@ class Problem(Struct, frozen=True):
     message: str
     file: str | None = None
     line: int | None = None
+
+    @classmethod
+    def of(cls, code: Code, message: str, file: object = None, line: int | None = None) -> "Problem":
+        return cls(_SEVERITIES[code.level], code.value, message, None if file is None else str(file), line)
 
     @property
     def heading(self) -> str:
@@ -36,8 +48,8 @@ class AuditError(Exception):
         return "\n".join(map(str, self.problems))
 
 
-def refusal(code: str, message: str, file: object = None, line: int | None = None) -> AuditError:
-    return AuditError(Problem("error", code, message, None if file is None else str(file), line))
+def refusal(code: Code, message: str, file: object = None, line: int | None = None) -> AuditError:
+    return AuditError(Problem.of(code, message, file, line))
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

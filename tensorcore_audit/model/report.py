@@ -5,10 +5,11 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-from tensorcore_audit.model.graph import Kind
+from tensorcore_audit.model.kinds import Kind
 from tensorcore_audit.model.placed import Basis
 from tensorcore_audit.model.problems import Problem
 from tensorcore_audit.model.units import ComputeUnit, TensorCore, UnitName
+from tensorcore_audit.model.work import Work
 
 SCHEMA = 1
 Measure = Literal["time", "FLOPs", "calls"]
@@ -79,6 +80,7 @@ class OpRecord(Struct, frozen=True):
     line: int | None = None
     estimated_gain_us: float | None = None
     routes: list[RouteRecord] | None = None  # where a range of rows takes several
+    work: Work | None = None
 
     @property
     def compute_unit(self) -> ComputeUnit | None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from tensorcore_audit.files.text import decode_json, map_file
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.problems import refusal
 from tensorcore_audit.model.report import SCHEMA, OpRecord, Report, RouteRecord
 from tensorcore_audit.model.views import Change, Difference, Movement
@@ -30,11 +31,11 @@ def read_saved_report(path: Path) -> Report | None:
     schema = decode_json(data, _Versioned, path, "a report or an input").schema
     if schema not in (None, SCHEMA):
         raise refusal(
-            "unknown-version", f"report schema {schema} is not known; this release reads {SCHEMA}", path
+            Code.UNKNOWN_VERSION, f"report schema {schema} is not known; this release reads {SCHEMA}", path
         )
     report = None if schema is None else decode_json(data, Report, path, "a report of `check` or `report`")
     if report and not report.ops:
-        raise refusal("no-ops", "holds no ops, so there is nothing to compare", path)
+        raise refusal(Code.NO_OPS, "holds no ops, so there is nothing to compare", path)
     return report
 
 

@@ -5,13 +5,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tensorcore_audit.model import globs
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.graph import Op
 from tensorcore_audit.model.placed import PlacedOp
 from tensorcore_audit.model.problems import refusal
 from tensorcore_audit.model.symbols import short_name
 from tensorcore_audit.model.views import ExplainedEntry, ExplainedKernel, Explanation
 from tensorcore_audit.pipeline.records import op_record
-from tensorcore_audit.pipeline.run import Run
+from tensorcore_audit.pipeline.run import AuditRun
 from tensorcore_audit.pipeline.source_advice import SourceAdvisor
 from tensorcore_audit.policy.entries import Exemption
 from tensorcore_audit.policy.judge import JudgedOp
@@ -69,7 +70,7 @@ def _why_not(entry: Exemption, judged: JudgedOp) -> _Nearness:
     return _Nearness(misses, ExplainedEntry(entry.kind.value, entry.line, entry.reason, reasons))
 
 
-def _explain(run: Run, judged: JudgedOp) -> Explanation:
+def _explain(run: AuditRun, judged: JudgedOp) -> Explanation:
     placed = judged.placed
     nearness = sorted(
         (_why_not(entry, judged) for entry in run.policy.exemptions), key=lambda each: each.misses
@@ -94,7 +95,7 @@ def _explain(run: Run, judged: JudgedOp) -> Explanation:
     return Explanation(op_record(judged, SourceAdvisor()), routes, kernels, nearby)
 
 
-def explain(run: Run, site: str) -> list[Explanation]:
+def explain(run: AuditRun, site: str) -> list[Explanation]:
     """`site` is a site, a pattern, or a part of either a site or a kernel's name."""
     tests: tuple[Callable[[Op], bool], ...] = (
         lambda op: op.site == site,
@@ -106,4 +107,4 @@ def explain(run: Run, site: str) -> list[Explanation]:
             return [_explain(run, judged) for judged in found]
     close = difflib.get_close_matches(site, {judged.placed.op.site for judged in run.ops}, cutoff=0.4)
     hint = f"; did you mean {' or '.join(close)}?" if close else "; `report --all` lists them"
-    raise refusal("unknown-site", f'no op has the site "{site}"{hint}')
+    raise refusal(Code.UNKNOWN_SITE, f'no op has the site "{site}"{hint}')

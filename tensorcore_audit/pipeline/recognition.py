@@ -14,6 +14,7 @@ from tensorcore_audit.loopnests.emit import Replacement
 from tensorcore_audit.loopnests.precision import MatmulPrecision, Resolution, resolve
 from tensorcore_audit.loopnests.recognize import recognize
 from tensorcore_audit.loopnests.verdict import Matmul, Recognized, Refusal
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.problems import did_you_mean, refusal
 from tensorcore_audit.model.targets import Target
 
@@ -105,12 +106,12 @@ def survey(
         found = recognize(path, flags, target.sm)
         own = [each for each in found if name or each.location.file == str(path)]
         if not own:
-            raise refusal("no-functions", "defines no C or CUDA function", path)
+            raise refusal(Code.NO_FUNCTIONS, "defines no C or CUDA function", path)
         functions += own
     chosen = [each for each in functions if not name or _is_named(each, name)]
     if not chosen:
         hint = did_you_mean(name or "", [each.name for each in functions])
-        raise refusal("bad-value", f'no function is called "{name}"{hint}')
+        raise refusal(Code.BAD_VALUE, f'no function is called "{name}"{hint}')
     return [
         Finding(
             each,
@@ -126,13 +127,13 @@ def _only_replacement(findings: list[Finding]) -> Replacement:
     matmuls = [each for each in findings if isinstance(each.function.result, Matmul)]
     if len(matmuls) > 1:
         names = ", ".join(_label(each.function) for each in matmuls)
-        raise refusal("bad-value", f"--emit takes one matmul; choose among {names} with --function")
+        raise refusal(Code.BAD_VALUE, f"--emit takes one matmul; choose among {names} with --function")
     furthest = max(findings, key=lambda each: each.record.verdict != "NoLoopNest")
     (name, location, result, _), resolution = next(iter(matmuls), furthest)
     if isinstance(result, Refusal):
-        raise refusal("nothing-to-emit", f"{name} is {result}", result.location.file, result.location.line)
+        raise refusal(Code.NOTHING_TO_EMIT, f"{name} is {result}", result.location.file, result.location.line)
     if not resolution.precision:
-        raise refusal("nothing-to-emit", "\n".join(resolution.notes), location.file, location.line)
+        raise refusal(Code.NOTHING_TO_EMIT, "\n".join(resolution.notes), location.file, location.line)
     return Replacement(name, result, resolution)
 
 
@@ -141,14 +142,14 @@ def replace(findings: list[Finding], path: Path, options: ScanOptions, *, force:
     replacement = _only_replacement(findings)
     if options.target and options.target.sm < OLDEST_ASSEMBLED:
         raise refusal(
-            "missing-tool", f"CUDA 13 cannot compile for {options.target}, so the kernel cannot be checked"
+            Code.MISSING_TOOL, f"CUDA 13 cannot compile for {options.target}, so the kernel cannot be checked"
         )
     if path.suffix.lower() not in SOURCE_SUFFIXES:
-        raise refusal("bad-value", "--emit writes CUDA source; give a name that ends in .cu", path)
+        raise refusal(Code.BAD_VALUE, "--emit writes CUDA source; give a name that ends in .cu", path)
     if path.exists() and any(path.samefile(each.function.location.file) for each in findings):
-        raise refusal("unwritable", "this is the source being read; emit to another file", path)
+        raise refusal(Code.UNWRITABLE, "this is the source being read; emit to another file", path)
     if (path.exists() or path.is_symlink()) and not force:
-        raise refusal("unwritable", "exists; pass --force to overwrite it", path)
+        raise refusal(Code.UNWRITABLE, "exists; pass --force to overwrite it", path)
     kernels = [
         EmittedKernel(code.symbol, code.unit, code.atom, list(code.evidence))
         for code in replacement.verified(options)

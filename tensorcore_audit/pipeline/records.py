@@ -1,12 +1,13 @@
 """From a judged run to the report."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from math import fsum
+from typing import get_args
 
-from msgspec import structs
-
-from tensorcore_audit.model.graph import merge_rows
-from tensorcore_audit.model.placed import OFF_TENSOR_CORES, PlacedKernel, Route
+from tensorcore_audit.model.causes import Cause
+from tensorcore_audit.model.graph import Op
+from tensorcore_audit.model.kinds import CONTRACTIONS
+from tensorcore_audit.model.placed import OFF_TENSOR_CORES, PlacedKernel, PlacedOp, Placement, Route
 from tensorcore_audit.model.problems import counted
 from tensorcore_audit.model.report import (
     SCHEMA,
@@ -19,7 +20,10 @@ from tensorcore_audit.model.report import (
     RouteRecord,
     Summary,
 )
-from tensorcore_audit.pipeline.run import Run
+from tensorcore_audit.model.sizes import Rows, merge_rows
+from tensorcore_audit.model.units import UnitName
+from tensorcore_audit.model.work import UNSIZED, Work
+from tensorcore_audit.pipeline.run import AuditRun
 from tensorcore_audit.pipeline.source_advice import SourceAdvisor
 from tensorcore_audit.placement.gain import estimate_gain_us
 from tensorcore_audit.placement.remedies import remedy
@@ -56,7 +60,7 @@ def shown_route(judged: JudgedOp) -> Route:
     return [*(piece.route for piece in judged.uncovered), *judged.violations, *off, routes[-1]][0]
 
 
-def _remedy(judged: JudgedOp, cause: str, advisor: SourceAdvisor) -> str:
+def _remedy(judged: JudgedOp, cause: Cause, advisor: SourceAdvisor) -> str:
     notes = [remedy(cause, judged.placed)]
     for entry in judged.cleared_by if judged.uncovered else ():
         if entry.max_count and any(
@@ -71,86 +75,113 @@ def _remedy(judged: JudgedOp, cause: str, advisor: SourceAdvisor) -> str:
     return " ".join(filter(None, (*notes, advisor.advise(judged.placed) if judged.uncovered else None)))
 
 
+def _shown_work(op: Op, route: Route) -> Work | None:
+    """Of a range of rows, the most that the shown route serves."""
+    return op.work.with_rows(route.rows.last) if op.work and op.row_range and route.rows else op.work
+
+
+def _time_us(placed: PlacedOp) -> float | None:
+    times = [each.kernel.time_us for each in placed.kernels if each.kernel.time_us is not None]
+    return fsum(times) if times else placed.op.time_us
+
+
+def _gain_us(placed: PlacedOp, found: Placement, work: Work | None) -> float | None:
+    if found.unit != "cuda_core":
+        return None
+    scalar = fsum(each.kernel.time_us or 0 for each in placed.kernels if each.placement.unit == "cuda_core")
+    return estimate_gain_us(placed, found.cause, work, scalar or None)
+
+
+def _pair(rows: Rows) -> tuple[int, int]:
+    return rows.first, rows.last
+
+
+def _violating_rows(judged: JudgedOp) -> list[tuple[int, int]] | None:
+    if not judged.placed.op.row_range:
+        return None
+    return (
+        list(map(_pair, merge_rows(piece.route.rows for piece in judged.uncovered if piece.route.rows)))
+        or None
+    )
+
+
+def _routes(placed: PlacedOp) -> list[RouteRecord] | None:
+    routes = [RouteRecord(_pair(each.rows), each.placement.unit) for each in placed.routes if each.rows]
+    return routes if len(routes) > 1 else None
+
+
+def _text(value: object) -> str | None:
+    """A report holds plain strings, so that any release can open it."""
+    return None if value is None else str(value)
+
+
 def op_record(judged: JudgedOp, advisor: SourceAdvisor) -> OpRecord:
     placed, route = judged.placed, shown_route(judged)
     op, graph, found = placed.op, placed.graph, route.placement
-    shape, flops = op.shape, op.flops and op.flops * op.count
-    if op.row_range and route.rows:
-        shape, flops = (
-            structs.replace(shape, m=route.rows.last),
-            flops and flops // op.row_range.last * route.rows.last,
-        )
-    times = [each.kernel.time_us for each in placed.kernels if each.kernel.time_us is not None]
-    time_us = fsum(times) if times else op.time_us
-    scalar_time = fsum(
-        each.kernel.time_us or 0 for each in placed.kernels if each.placement.unit == "cuda_core"
-    )
-    open_rows = merge_rows(piece.route.rows for piece in judged.uncovered if piece.route.rows)
-    gain = (
-        estimate_gain_us(placed, found.cause, shape, flops, scalar_time or None)
-        if found.unit == "cuda_core"
-        else None
-    )
-    routes = [
-        RouteRecord((each.rows.first, each.rows.last), each.placement.unit)
-        for each in placed.routes
-        if each.rows
-    ]
+    work = _shown_work(op, route)
+    gemm, flops = (work.gemm, work.flops) if work else (UNSIZED, None)
+    file, line = (op.location.file, op.location.line) if op.location else (None, None)
     return OpRecord(
         input=graph.input,
         site=op.site,
         op=op.name,
         kind=op.kind,
-        dtype=op.dtype,
-        m=shape.m,
-        n=shape.n,
-        k=shape.k,
-        batch=shape.batch,
+        dtype=_text(op.dtype),
+        m=gemm.m,
+        n=gemm.n,
+        k=gemm.k,
+        batch=gemm.batch,
         count=op.count,
-        flops=flops,
-        time_us=_rounded(time_us),
+        flops=flops and flops * op.count,
+        time_us=_rounded(_time_us(placed)),
         unit=found.unit,
         atom=next(iter(found.atoms), None),
         basis=found.basis,
-        kernels=[_kernel(each) for each in placed.kernels],
+        kernels=list(map(_kernel, placed.kernels)),
         verdict=judged.verdict,
-        cause=found.cause,
+        cause=_text(found.cause),
         remedy=found.cause and _remedy(judged, found.cause, advisor),
         exemption=_exemption(judged.cleared_by[0]) if judged.verdict == "exempt" else None,
-        target=str(graph.target) if graph.target else None,
-        weights=op.weights,
+        target=_text(graph.target),
+        weights=_text(op.weights),
         mode=op.mode,
-        rows=op.row_range and (op.row_range.first, op.row_range.last),
-        violating_rows=[(first, last) for first, last in open_rows] if op.row_range and open_rows else None,
+        rows=op.row_range and _pair(op.row_range),
+        violating_rows=_violating_rows(judged),
         dims=dict(graph.dims) or None,
-        file=op.location.file if op.location else None,
-        line=op.location.line if op.location else None,
-        estimated_gain_us=_rounded(gain),
-        routes=routes if len(routes) > 1 else None,
+        file=file,
+        line=line,
+        estimated_gain_us=_rounded(_gain_us(placed, found, work)),
+        routes=_routes(placed),
+        work=work if op.kind in CONTRACTIONS else None,
     )
 
 
-def _summary(run: Run, ops: list[OpRecord]) -> Summary:
+def _time_by_unit(kernels: list[PlacedKernel]) -> dict[str, float] | None:
+    times: dict[str, list[float]] = {unit: [] for unit in get_args(UnitName)}
+    for each in kernels:
+        if each.kernel.time_us is not None:
+            times[each.placement.unit].append(each.kernel.time_us)
+    return {unit: round(fsum(own), 3) for unit, own in times.items()} if any(times.values()) else None
+
+
+def _summary(run: AuditRun, ops: list[OpRecord]) -> Summary:
     kernels = [each for judged in run.ops for each in judged.placed.kernels]
     launches = [each.kernel.launches for each in kernels if each.kernel.launches is not None]
-    timed = [
-        (each.placement.unit, each.kernel.time_us) for each in kernels if each.kernel.time_us is not None
-    ]
-    units = ("tensor_core", "cuda_core", "memory", "unknown")
+    verdicts = Counter(op.verdict for op in ops)
+    flops = {"tensor_core": 0, "cuda_core": 0, "unknown": 0}
+    for op in ops:
+        if op.unit != "memory":
+            flops[op.unit] += op.flops or 0
     return Summary(
-        violations=sum(op.verdict == "violation" for op in ops),
-        exempt=sum(op.verdict == "exempt" for op in ops),
+        violations=verdicts["violation"],
+        exempt=verdicts["exempt"],
         launches=sum(launches) if launches else None,
-        flops={
-            unit: sum(op.flops or 0 for op in ops if op.unit == unit) for unit in units if unit != "memory"
-        },
-        time_us={unit: round(fsum(time for own, time in timed if own == unit), 3) for unit in units}
-        if timed
-        else None,
+        flops=flops,
+        time_us=_time_by_unit(kernels),
     )
 
 
-def build_report(run: Run) -> Report:
+def build_report(run: AuditRun) -> Report:
     advisor = SourceAdvisor()
     ops = [op_record(judged, advisor) for judged in run.ops]
     covered = defaultdict(list)
@@ -164,9 +195,7 @@ def build_report(run: Run) -> Report:
         ops,
         run.problems,
         [
-            InputRecord(
-                each.input, each.format, str(each.target) if each.target else None, dict(each.dims) or None
-            )
+            InputRecord(each.input, each.format.name, _text(each.target), dict(each.dims) or None)
             for each in run.graphs
         ],
         run.policy.file,

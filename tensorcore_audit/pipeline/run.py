@@ -9,7 +9,9 @@ from pathlib import Path
 from msgspec import structs
 
 from tensorcore_audit.binaries.scan import ScanOptions, scan
-from tensorcore_audit.model.graph import CONTRACTIONS, Graph
+from tensorcore_audit.model.codes import Code
+from tensorcore_audit.model.graph import Graph
+from tensorcore_audit.model.kinds import CONTRACTIONS
 from tensorcore_audit.model.problems import Problem, did_you_mean, refusal
 from tensorcore_audit.model.targets import Target
 from tensorcore_audit.placement.advice import advise
@@ -20,7 +22,7 @@ from tensorcore_audit.placement.rules import Setting
 from tensorcore_audit.policy.entries import Exemption, Policy
 from tensorcore_audit.policy.judge import Judge, JudgedOp
 from tensorcore_audit.policy.verify import Verifier
-from tensorcore_audit.readers.options import ReadOptions
+from tensorcore_audit.readers.common.options import ReadOptions
 
 
 @dataclass(frozen=True)
@@ -36,13 +38,13 @@ class Options:
         flags += ["--target", read.target.label or read.target.arch] if read.target else []
         flags += [f"--dim={name}={size}" for name, sizes in read.dims.items() for size in sizes]
         flags += [] if self.tf32 is None else ["--tf32" if self.tf32 else "--no-tf32"]
-        flags += ["--autocast", read.autocast] if read.autocast else []
+        flags += ["--autocast", str(read.autocast)] if read.autocast else []
         flags += [f"--kernels={path}" for path in self.kernels]
         return (*flags, "--exemptions", str(policy.path))
 
 
 @dataclass(frozen=True)
-class Run:
+class AuditRun:
     graphs: list[Graph]
     policy: Policy
     options: Options
@@ -70,19 +72,27 @@ class Run:
         )
 
 
+def _is_predicted(graph: Graph) -> bool:
+    """Whether some verdict would be a prediction, which without a GPU would pass anything."""
+    if not graph.format.shows_kernels:
+        return True
+    calls_library = (op.kernels is None and op.kind in CONTRACTIONS for op in graph.ops)
+    return not graph.format.absent_kernel_is_gap and any(calls_library)
+
+
 def _with_target(graph: Graph, given: Target | None) -> Graph:
     """A recording keeps the GPU that it ran on; `--target` can only make it more exact."""
     own = graph.target
-    if not given and not own and graph.format in ("onnx", "torch.export"):
+    if not given and not own and _is_predicted(graph):
         raise refusal(
-            "missing-target", "a model names no GPU: pass --target, such as --target H100", graph.input
+            Code.MISSING_TARGET, "a model names no GPU: pass --target, such as --target H100", graph.input
         )
     if given and (not own or (own.label is None and own.sm == given.sm)):
         return structs.replace(graph, target=given)
-    if given and own and graph.recorded and not given.includes(own):
+    if given and own and graph.format.is_recording and not given.includes(own):
         message = f"this was recorded on {own}, so --target {given.label or given.arch} does not apply to it"
         return structs.replace(
-            graph, problems=(*graph.problems, Problem("warning", "target-ignored", message, graph.input))
+            graph, problems=(*graph.problems, Problem.of(Code.TARGET_IGNORED, message, graph.input))
         )
     return graph
 
@@ -92,7 +102,7 @@ def _check_dims(graphs: Sequence[Graph], options: ReadOptions) -> None:
     for name in options.dims:
         if name not in names:
             hint = did_you_mean(name, names) or (f"; there are {', '.join(names)}" if names else "")
-            raise refusal("unknown-dimension", f'--dim: no input has a symbolic dimension "{name}"{hint}')
+            raise refusal(Code.UNKNOWN_DIMENSION, f'--dim: no input has a symbolic dimension "{name}"{hint}')
 
 
 def _unbound(graph: Graph) -> list[Problem]:
@@ -101,10 +111,10 @@ def _unbound(graph: Graph) -> list[Problem]:
     message = (
         f"some sizes are not known, and rows are taken to be many. Pass\n{dim_flags(graph.unbound_dims)}"
     )
-    return [Problem("warning", "unbound-dimension", message, graph.input)]
+    return [Problem.of(Code.UNBOUND_DIMENSION, message, graph.input)]
 
 
-def run_audit(graphs: Sequence[Graph], policy: Policy, options: Options) -> Run:
+def run_audit(graphs: Sequence[Graph], policy: Policy, options: Options) -> AuditRun:
     _check_dims(graphs, options.read)
 
     @cache
@@ -120,9 +130,9 @@ def run_audit(graphs: Sequence[Graph], policy: Policy, options: Options) -> Run:
             Setting(graph, graph.target, options.tf32), policy.declared, index_for(graph.target)
         )
         ops += judge.judge(graph, placed)
-        problems += [*graph.problems, *_unbound(graph), *false_claims, *advise(placed, graph.target)]
+        problems += [*graph.problems, *_unbound(graph), *false_claims, *advise(placed)]
     severities = ("error", "warning", "advice")
     ordered = sorted(
         dict.fromkeys([*problems, *judge.problems()]), key=lambda each: severities.index(each.severity)
     )
-    return Run(targeted, policy, options, ops, ordered, judge.unused())
+    return AuditRun(targeted, policy, options, ops, ordered, judge.unused())

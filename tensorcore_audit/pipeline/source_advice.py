@@ -1,43 +1,50 @@
 """What the recognizer says of a scalar kernel whose source we have. It never changes a verdict."""
 
 import shlex
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tensorcore_audit.binaries.compiling.source import parse_flags
 from tensorcore_audit.binaries.scan import SOURCE_SUFFIXES
-from tensorcore_audit.model.graph import Graph, Supplied
+from tensorcore_audit.model.graph import Supplied
 from tensorcore_audit.model.placed import PlacedOp
+from tensorcore_audit.model.problems import AuditError
 from tensorcore_audit.model.symbols import function_name
+from tensorcore_audit.model.targets import Target
+
+if TYPE_CHECKING:
+    from tensorcore_audit.loopnests.verdict import Matmul
 
 
-def _advice(supplied: Supplied, name: str, graph: Graph) -> str | None:
+def _replacement_advice(function: str, matmul: "Matmul", supplied: Supplied, target: Target) -> str:
     from tensorcore_audit.loopnests.precision import MatmulPrecision, resolve
+
+    flags = parse_flags(supplied.flags, supplied.flags_folder)
+    command = ["recognize", str(supplied.source), "--function", function, *flags.preprocessing]
+    command += ["--target", target.label or target.arch]
+    action = "For the choices of precision"
+    if resolve(MatmulPrecision.Auto, matmul, target).precision:
+        action = "For a replacement"
+        command += ["--emit", f"{function.rpartition('::')[2]}_tc.cu"]
+    article = "an" if matmul.shape[0] in "8AEFHILMNORSXaefhilmnorsx" else "a"
+    finding = f"In {function}, this is {article} {matmul.shape} matmul."
+    return f"{finding} {action}:\ntensorcore-audit {shlex.join(command)}"
+
+
+def _advice(supplied: Supplied, name: str, target: Target) -> str | None:
     from tensorcore_audit.loopnests.recognize import recognize
     from tensorcore_audit.loopnests.verdict import Refusal
 
-    target = graph.target
-    flags = parse_flags(supplied.flags, Path(graph.input).parent if graph.format == "plan" else Path())
     try:
-        functions = recognize(supplied.source, flags, target.sm) if target else []
-    except Exception:  # the compiler took the source, so the audit goes on without the advice
-        return None
+        functions = recognize(supplied.source, parse_flags(supplied.flags, supplied.flags_folder), target.sm)
+    except AuditError as error:  # the compiler took the source, so the audit goes on
+        return f"`recognize` cannot read the source: {error.problems[0].message}."
     found = [each for each in functions if name in (each.name, each.name.rpartition("::")[2])]
-    if len(found) != 1 or not target:
+    if len(found) != 1:
         return None
     function, result = found[0].name, found[0].result
     if isinstance(result, Refusal):
         return f"{function} is {result}."
-    resolution = resolve(MatmulPrecision.Auto, result, target)
-    stem = function.rpartition("::")[2]
-    command = ["recognize", str(supplied.source), "--function", function, *flags.preprocessing]
-    command += ["--target", target.label or target.arch]
-    command += ["--emit", f"{stem}_tc.cu"] if resolution.precision else []
-    action = "For a replacement" if resolution.precision else "For the choices of precision"
-    article = "an" if result.shape[0] in "8AEFHILMNORSXaefhilmnorsx" else "a"
-    return (
-        f"In {function}, this is {article} {result.shape} matmul. "
-        f"{action}:\ntensorcore-audit {shlex.join(command)}"
-    )
+    return _replacement_advice(function, result, supplied, target)
 
 
 class SourceAdvisor:
@@ -47,11 +54,12 @@ class SourceAdvisor:
         self._known: dict[object, str | None] = {}
 
     def advise(self, placed: PlacedOp) -> str | None:
+        target = placed.graph.target
         for kernel in (each.kernel for each in placed.kernels if each.placement.unit == "cuda_core"):
             supplied = kernel.supplied
-            if kernel.code and supplied and supplied.source.suffix.lower() in SOURCE_SUFFIXES:
-                key = (supplied, kernel.code.name, placed.graph.target)
+            if target and kernel.code and supplied and supplied.source.suffix.lower() in SOURCE_SUFFIXES:
+                key = (supplied, kernel.code.name, target)
                 if key not in self._known:
-                    self._known[key] = _advice(supplied, function_name(kernel.code.name), placed.graph)
+                    self._known[key] = _advice(supplied, function_name(kernel.code.name), target)
                 return self._known[key]
         return None

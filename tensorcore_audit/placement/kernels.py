@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 from msgspec import structs
 
+from tensorcore_audit.model.causes import Cause
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.graph import Claim, Kernel
 from tensorcore_audit.model.machine_code import MachineCode
 from tensorcore_audit.model.placed import Placement
@@ -12,7 +14,7 @@ from tensorcore_audit.model.problems import Problem
 from tensorcore_audit.model.symbols import comparable, parameters, short_name
 from tensorcore_audit.model.targets import Target
 from tensorcore_audit.model.units import Atom, TensorCore, UnitName, unit_name
-from tensorcore_audit.placement.names import name_facts, place_by_name
+from tensorcore_audit.placement.names.lookup import name_facts, place_by_name
 
 WORST_FIRST: tuple[UnitName, ...] = ("cuda_core", "unknown", "tensor_core", "memory")
 
@@ -36,7 +38,7 @@ class KernelIndex:
         if len({code.unit for code in found}) > 1:
             why = f"{len(found)} kernels of this name differ in their unit"
             return structs.replace(
-                found[0], unit="unknown", atom=None, atoms=(), cause="ambiguous-kernel", evidence=(why,)
+                found[0], unit="unknown", atom=None, atoms=(), cause=Cause.AMBIGUOUS_KERNEL, evidence=(why,)
             )
         return structs.replace(
             found[0], atoms=tuple(dict.fromkeys(atom for code in found for atom in code.atoms))
@@ -84,7 +86,7 @@ def place_kernel(
         source = {"sass": "its machine code", "name": "its name"}.get(found.basis or "", "the counters")
         real = " ".join((found.unit if found.unit != "unknown" else "no tensor-core work", *found.atoms))
         message = f"{short_name(kernel.name)} is declared {claim.unit.name()}, but by {source} it is {real}"
-        problem = Problem("error", "false-claim", message, claim.location.file, claim.location.line)
+        problem = Problem.of(Code.FALSE_CLAIM, message, claim.location.file, claim.location.line)
     elif claim:
         claimed = unit_name(claim.unit)
         atoms = (claim.unit.atom,) if isinstance(claim.unit, TensorCore) and claim.unit.atom else ()
@@ -93,5 +95,5 @@ def place_kernel(
             where = f"declared at {claim.location.file}:{claim.location.line}"
             found = Placement(claimed, "declared", atoms, evidence=(where, *found.evidence))
     if found.unit == "tensor_core" and target and not target.tensor_cores:
-        found = Placement("cuda_core", found.basis, cause="no-tensor-cores", evidence=found.evidence)
+        found = Placement("cuda_core", found.basis, cause=Cause.NO_TENSOR_CORES, evidence=found.evidence)
     return found, problem

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from msgspec import structs
 
 from tensorcore_audit.model import globs
-from tensorcore_audit.model.graph import Rows
+from tensorcore_audit.model.causes import Cause
+from tensorcore_audit.model.sizes import Rows
 from tensorcore_audit.model.symbols import short_name
 from tensorcore_audit.model.targets import Target
 from tensorcore_audit.policy.entries import Exemption, ExemptKind
@@ -18,7 +19,7 @@ from tensorcore_audit.policy.judge import JudgedOp, Uncovered, matching_routes
 from tensorcore_audit.policy.selectors import SelectorIndex, Selectors, input_pattern, shape_name
 from tensorcore_audit.policy.verify import verify_shape
 
-_ROW_BOUND_CAUSES = ("gemv", "dequant-gemv")
+_ROW_BOUND_CAUSES = (Cause.GEMV, Cause.DEQUANT_GEMV)
 _SHAPE_REASON = "no-tile: n or k is under 8, or the op is element-wise"
 
 
@@ -41,7 +42,7 @@ def _group(judged: JudgedOp, piece: Uncovered) -> _Group:
     op, cause = placed.op, placement.cause or ""
     is_shape = placement.unit == "cuda_core" and not verify_shape(placed)
     rows = piece.route.rows if not is_shape and (op.row_range or cause in _ROW_BOUND_CAUSES) else None
-    by_kernel = bool(placed.kernels) and op.shape.n is None and placed.graph.format != "plan"
+    by_kernel = bool(placed.kernels) and op.gemm.n is None and not placed.graph.format.is_hand_written
     return _Group(
         not is_shape, cause, op.name if op.kind == "unknown" else op.kind, op.dtype, rows, by_kernel
     )
@@ -171,7 +172,7 @@ def baseline_entries(
     # Inputs that need the very same entries, as the ranks of one job do, share them.
     shared = defaultdict(list)
     for label, own in by_input.items():
-        target = chosen and not own[0].placed.graph.recorded and (chosen.label or chosen.arch)
+        target = chosen and not own[0].placed.graph.format.is_recording and (chosen.label or chosen.arch)
         shared[target, tuple(_entries(own, folder).items())].append(input_pattern(label, folder))
     return [
         {

@@ -12,6 +12,7 @@ import tomlkit
 from tensorcore_audit.files.lines import key_lines
 from tensorcore_audit.files.text import read_text, write_atomically
 from tensorcore_audit.files.toml_writing import entry_text, toml_value
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.problems import refusal
 from tensorcore_audit.policy.parse import parse_policy
 
@@ -44,7 +45,9 @@ class PolicyEditor:
             "[["
         ):
             raise refusal(
-                "bad-syntax", "only a file that writes its entries as [[exempt]] tables can be edited", path
+                Code.BAD_SYNTAX,
+                "only a file that writes its entries as [[exempt]] tables can be edited",
+                path,
             )
 
     def _span(self, position: int) -> tuple[int, int, int]:

@@ -9,9 +9,12 @@ from msgspec import Meta, Struct
 
 from tensorcore_audit.files.text import decode_json, map_file, write_atomically
 from tensorcore_audit.model import limits
-from tensorcore_audit.model.graph import Kernel, Op, Rows
+from tensorcore_audit.model.codes import Code
+from tensorcore_audit.model.dtypes import Dtype
+from tensorcore_audit.model.graph import Kernel, Op
 from tensorcore_audit.model.placed import PlacedOp
 from tensorcore_audit.model.problems import refusal
+from tensorcore_audit.model.sizes import Rows
 from tensorcore_audit.model.symbols import comparable
 from tensorcore_audit.model.targets import Target, device_target
 from tensorcore_audit.policy import statistics
@@ -114,10 +117,10 @@ def _identity(kernel: Kernel) -> str:
 def plan_rivals(placed: PlacedOp) -> list[tuple[Kernel, Rows | None]]:
     """The plan's tensor-core kernels for this site and precision, each with the rows that it serves."""
 
-    def precision(op: Op) -> list[str]:
-        return [(each or "").replace("tf32", "f32") for each in (op.dtype, op.weights or op.dtype)]
+    def precision(op: Op) -> list[Dtype | None]:
+        return [each and each.as_stored for each in (op.dtype, op.weights or op.dtype)]
 
-    ops = placed.graph.ops if placed.graph.format == "plan" else ()
+    ops = placed.graph.ops if placed.graph.format.is_hand_written else ()
     return [
         (kernel, op.rows)
         for op in ops
@@ -128,11 +131,13 @@ def plan_rivals(placed: PlacedOp) -> list[tuple[Kernel, Rows | None]]:
 
 
 def subject_of(placed: PlacedOp) -> Subject | None:
-    op, shape = placed.op, placed.op.shape
+    op, shape = placed.op, placed.op.gemm
     if op.kind != "matmul" or not (op.dtype and shape.n and shape.k and shape.batch):
         return None
     kernels = sorted(map(_identity, placed.offending_kernels))
-    return Subject(op.dtype, op.weights or op.dtype, shape.n, shape.k, shape.batch, tuple(kernels))
+    return Subject(
+        op.dtype.value, (op.weights or op.dtype).value, shape.n, shape.k, shape.batch, tuple(kernels)
+    )
 
 
 def rows_to_measure(rows: Rows) -> list[int]:
@@ -145,7 +150,7 @@ def read_evidence(path: Path) -> Evidence:
     data = map_file(path, limits.DOCUMENT_BYTES)
     if (schema := decode_json(data, _Versioned, path, _FORMAT_HINT).schema) != SCHEMA:
         raise refusal(
-            "unknown-version", f"evidence schema {schema} is not known; this release reads {SCHEMA}", path
+            Code.UNKNOWN_VERSION, f"evidence schema {schema} is not known; this release reads {SCHEMA}", path
         )
     return decode_json(data, Evidence, path, _FORMAT_HINT)
 

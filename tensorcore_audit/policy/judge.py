@@ -7,10 +7,12 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from tensorcore_audit.model import globs
-from tensorcore_audit.model.graph import Graph, Op, Rows
+from tensorcore_audit.model.codes import Code
+from tensorcore_audit.model.graph import Graph, Op
 from tensorcore_audit.model.placed import PlacedOp, Route
 from tensorcore_audit.model.problems import Problem, counted
 from tensorcore_audit.model.report import Verdict
+from tensorcore_audit.model.sizes import Rows
 from tensorcore_audit.policy import requirements
 from tensorcore_audit.policy.entries import Exemption, Policy
 from tensorcore_audit.policy.selectors import SelectorIndex
@@ -85,7 +87,7 @@ class Judge:
         self._graphs: list[Graph] = []
         self._matched: set[int] = set()
         self._applied: set[int] = set()
-        self._refuted: dict[tuple[int, str], list[tuple[str, Refutation]]] = defaultdict(list)
+        self._refuted: dict[tuple[int, Code], list[tuple[str, Refutation]]] = defaultdict(list)
 
     def judge(self, graph: Graph, ops: list[PlacedOp]) -> list[JudgedOp]:
         policy = self._policy
@@ -164,19 +166,17 @@ class Judge:
             exemption, others = policy.exemptions[position], {each for each, _ in rest} - {site}
             where = f"{site} and {counted(len(others), 'more site')}" if others else site
             message = f"the {exemption.kind.value} exemption does not hold for {where}: {first.message}"
-            problems.append(Problem("error", code, message, file, exemption.line))
+            problems.append(Problem.of(code, message, file, exemption.line))
         problems += [
-            Problem("advice", "evidence-caveat", f"{site}: {text}", file, line)
+            Problem.of(Code.EVIDENCE_CAVEAT, f"{site}: {text}", file, line)
             for (line, text), site in self._verifier.caveats.items()
         ]
         message = "this exemption clears nothing; remove it, or run `tensorcore-audit prune`"
-        problems += [
-            Problem("warning", "unused-exemption", message, file, each.line) for each in self.unused()
-        ]
+        problems += [Problem.of(Code.UNUSED_EXEMPTION, message, file, each.line) for each in self.unused()]
         idle = [each for index, each in enumerate(policy.requirements) if index not in self._applied]
         message = "this requirement matches no op that multiplies; check its selectors"
-        problems += [Problem("warning", "unused-requirement", message, file, each.line) for each in idle]
+        problems += [Problem.of(Code.UNUSED_REQUIREMENT, message, file, each.line) for each in idle]
         if idle and not self._applied:
             message = "no [[require]] entry matches anything, so nothing was gated"
-            problems.append(Problem("error", "nothing-required", message, file, idle[0].line))
+            problems.append(Problem.of(Code.NOTHING_REQUIRED, message, file, idle[0].line))
         return problems

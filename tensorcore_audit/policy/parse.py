@@ -14,8 +14,10 @@ from tensorcore_audit.files.lines import KeyPath
 from tensorcore_audit.files.text import read_text
 from tensorcore_audit.files.values import Positive, RowsValue, Text, Texts, as_tuple, parse_choice, parse_rows
 from tensorcore_audit.model import limits
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.dtypes import parse_dtype
-from tensorcore_audit.model.graph import Claim, Rows
+from tensorcore_audit.model.graph import Claim
+from tensorcore_audit.model.sizes import Rows
 from tensorcore_audit.model.targets import parse_target
 from tensorcore_audit.model.units import Atom, ComputeUnit
 from tensorcore_audit.policy.entries import Declaration, Exemption, ExemptKind, Policy, Requirement
@@ -152,7 +154,7 @@ def _exemption(document: Document, at: KeyPath, entry: ExemptEntry, position: in
     kind = document.parsed((*at, "kind"), partial(parse_choice, "kind", choices=kinds), entry.kind)
     _check_reason(document, at, entry.reason)
     if not keys & {"causes", *_Selecting.__struct_fields__} and keys <= set(ExemptEntry.__struct_fields__):
-        document.complain(at, "an exemption needs a selector, such as sites or kernels", "missing-key")
+        document.complain(at, "an exemption needs a selector, such as sites or kernels", Code.MISSING_KEY)
     for key, owner in _KEYS_OF_ONE_KIND.items():
         if key in keys and kind not in (None, owner):
             document.complain((*at, key), f'"{key}" belongs to {owner} entries, and this one is {kind}')

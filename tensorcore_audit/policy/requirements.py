@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from msgspec import structs
 
 from tensorcore_audit.model import globs
-from tensorcore_audit.model.graph import Rows, merge_rows
+from tensorcore_audit.model.causes import Cause
 from tensorcore_audit.model.placed import OFF_TENSOR_CORES, PlacedOp, Placement, Route
+from tensorcore_audit.model.sizes import Rows, merge_rows
 from tensorcore_audit.model.units import Atom
 from tensorcore_audit.policy.entries import Requirement
 
@@ -17,13 +18,13 @@ def _allows(pattern: str, atom: str) -> bool:
     return Atom.parse(atom).confirms(Atom.parse(pattern))
 
 
-def _atom_cause(placed: PlacedOp, patterns: tuple[str, ...]) -> str | None:
+def _atom_cause(placed: PlacedOp, patterns: tuple[str, ...]) -> Cause | None:
     kernels = [each.placement for each in placed.kernels if each.placement.unit == "tensor_core"]
     if any(
         not any(_allows(pattern, atom) for pattern in patterns) for each in kernels for atom in each.atoms
     ):
-        return "wrong-atom"
-    return None if kernels and all(each.atoms for each in kernels) else "atom-unknown"
+        return Cause.WRONG_ATOM
+    return None if kernels and all(each.atoms for each in kernels) else Cause.ATOM_UNKNOWN
 
 
 def _breach(placed: PlacedOp, placement: Placement, requirement: Requirement) -> Placement | None:

@@ -10,8 +10,10 @@ from msgspec import Struct
 
 from tensorcore_audit.files.folders import all_files
 from tensorcore_audit.model import globs
-from tensorcore_audit.model.graph import CONTRACTIONS, Graph, Kernel, Op, Rows, Trait
+from tensorcore_audit.model.graph import Graph, Kernel, Op
+from tensorcore_audit.model.kinds import CONTRACTIONS, Dispatch
 from tensorcore_audit.model.placed import PlacedOp
+from tensorcore_audit.model.sizes import Rows
 from tensorcore_audit.model.symbols import spellings
 from tensorcore_audit.model.targets import Target, parse_target
 
@@ -63,17 +65,17 @@ def _target_matches(patterns: Patterns, target: Target | None) -> Answer:
 
 def _op_matches(patterns: Patterns, op: Op, *, generous: bool) -> Answer:
     kind = None if op.kind == "unknown" else op.kind
-    also = "attention" if generous and Trait.MATH_BACKEND in op.traits else None
+    also = "attention" if generous and op.dispatch is Dispatch.MATH_BACKEND else None
     if _any_case(patterns, kind, also, op.name, op.name and op.name.rpartition("::")[2]):
         return True
     names_an_op = any(each.lower() not in (*CONTRACTIONS, "memory") for each in patterns)
-    is_unsure = kind is None or Trait.GUESSED_KIND in op.traits
-    return None if is_unsure or (names_an_op and Trait.BARE_KERNEL in op.traits) else False
+    is_unsure = kind is None or op.is_kind_guessed
+    return None if is_unsure or (names_an_op and op.is_bare_kernel) else False
 
 
 def shape_name(op: Op) -> str | None:
     """MxNxK, with ? for rows that are not known."""
-    shape = op.shape
+    shape = op.gemm
     return f"{shape.m or '?'}x{shape.n}x{shape.k}" if shape.n and shape.k else None
 
 

@@ -5,11 +5,17 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import date
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from tensorcore_audit.model.graph import MIN_TILE, Kernel, Rows, Trait
+from tensorcore_audit.model.codes import Code
+from tensorcore_audit.model.dtypes import Dtype
+from tensorcore_audit.model.graph import Kernel
 from tensorcore_audit.model.placed import PlacedOp, Route
+from tensorcore_audit.model.sizes import Rows
+from tensorcore_audit.model.targets import Target
+from tensorcore_audit.model.work import MIN_TILE
 from tensorcore_audit.policy.entries import Exemption, ExemptKind
 from tensorcore_audit.policy.evidence import (
     Contest,
@@ -24,20 +30,22 @@ from tensorcore_audit.policy.evidence import (
 
 
 class Refutation(NamedTuple):
-    code: str
+    code: Code
     message: str
 
 
 def verify_shape(placed: PlacedOp) -> Refutation | None:
-    shape = placed.op.shape
-    if shape.lacks_tile or Trait.ELEMENTWISE in placed.op.traits:
+    shape = placed.op.gemm
+    if placed.op.lacks_tile:
         return None
     if shape.n is None or shape.k is None:
-        message = "its n and k are not known. Record shapes (record_shapes=True), or use a backlog entry"
-        return Refutation("shape-unverified", message)
+        can_record = placed.graph.format.is_recording and placed.graph.format.shows_shapes
+        fix = "Record shapes (record_shapes=True), or use" if can_record else "Use"
+        message = f"its n and k are not known. {fix} a backlog entry"
+        return Refutation(Code.SHAPE_UNVERIFIED, message)
     few_rows = ". Few rows are not a shape reason" if (shape.m or MIN_TILE) < MIN_TILE else ""
     message = f"n = {shape.n} and k = {shape.k} fill an MMA tile{few_rows}. Use a measured or a backlog entry"
-    return Refutation("shape-refuted", message)
+    return Refutation(Code.SHAPE_REFUTED, message)
 
 
 def _differences(wanted: Subject, contest: Contest, *, is_supplied: bool) -> list[str]:
@@ -58,6 +66,23 @@ def _differences(wanted: Subject, contest: Contest, *, is_supplied: bool) -> lis
     return found
 
 
+def _missing_file(exemption: Exemption) -> Refutation | None:
+    for path in exemption.evidence:
+        if not path.is_file():
+            message = f"{path} does not exist; measure it, or drop it from `evidence`"
+            return Refutation(Code.EVIDENCE_MISSING, message)
+    return None if exemption.evidence else Refutation(Code.EVIDENCE_MISSING, "it names no evidence")
+
+
+def _contests_for(target: Target | None, files: list[Evidence]) -> list[list[Contest]]:
+    """Those of each GPU that counts for the target."""
+    by_device: dict[Device, list[Contest]] = defaultdict(list)
+    for file in files:
+        if target and file.device.counts_for(target):
+            by_device[file.device] += file.contests
+    return list(by_device.values())
+
+
 class Verifier:
     def __init__(self, today: date, bench_options: tuple[str, ...] = ()) -> None:
         self._today, self._bench_options = today, bench_options
@@ -71,17 +96,17 @@ class Verifier:
             if exemption.expires and exemption.expires < self._today:
                 ticket = f" ({exemption.ticket})" if exemption.ticket else ""
                 return Refutation(
-                    "backlog-expired",
+                    Code.BACKLOG_EXPIRED,
                     f"it expired on {exemption.expires}{ticket}. Fix the op or move the date",
                 )
             return None
         subject = subject_of(placed)
         if not subject or not route.rows or route.placement.unit != "cuda_core":
             message = "only a CUDA-core matmul of known dtype and shape can be measured. Use a backlog entry"
-            return Refutation("evidence-missing", message)
+            return Refutation(Code.EVIDENCE_MISSING, message)
         found = self._verify_measured(exemption, placed, subject, route.rows)
         flags = [flag for flag in self._bench_options if flag not in ("--tf32", "--no-tf32")]
-        command = ["bench", placed.graph.input, *flags, *["--tf32"] * (subject.dtype == "f32"), "--write"]
+        command = ["bench", placed.graph.input, *flags, *["--tf32"] * (subject.dtype == Dtype.F32), "--write"]
         return found and found._replace(
             message=f"{found.message}. To measure it:\ntensorcore-audit {shlex.join(command)}"
         )
@@ -94,33 +119,30 @@ class Verifier:
     def _verify_measured(
         self, exemption: Exemption, placed: PlacedOp, subject: Subject, rows: Rows
     ) -> Refutation | None:
-        absent = [path for path in exemption.evidence if not path.is_file()]
-        if absent or not exemption.evidence:
-            return Refutation(
-                "evidence-missing",
-                f"{absent[0]} does not exist; measure it, or drop it from `evidence`"
-                if absent
-                else "it names no evidence",
-            )
+        if missing := _missing_file(exemption):
+            return missing
         target, files = placed.graph.target, [self._evidence(path) for path in exemption.evidence]
-        by_device: dict[Device, list[Contest]] = defaultdict(list)
-        for file in (each for each in files if target and each.device.counts_for(target)):
-            by_device[file.device] += file.contests
-        if not any(by_device.values()):
+        by_device = _contests_for(target, files)
+        if not any(by_device):
             wanted = f"not {target}" if target else "and this input's GPU is not known: pass --target"
-            return Refutation("evidence-stale", f"the evidence is from {files[0].device.target}, {wanted}")
+            return Refutation(Code.EVIDENCE_STALE, f"the evidence is from {files[0].device.target}, {wanted}")
         is_supplied = any(kernel.supplied for kernel in placed.offending_kernels)
         differences = partial(_differences, subject, is_supplied=is_supplied)
-        if nearest := min((differences(each) for own in by_device.values() for each in own), key=len):
-            return Refutation("evidence-stale", f"the evidence is for {'; '.join(nearest)}")
-        rivals = [kernel for kernel, _ in plan_rivals(placed)]
+        if nearest := min(map(differences, chain(*by_device)), key=len):
+            return Refutation(Code.EVIDENCE_STALE, f"the evidence is for {'; '.join(nearest)}")
         relevant = [
             [each for each in own if not differences(each) and rows.first <= each.m <= rows.last]
-            for own in by_device.values()
+            for own in by_device
         ]
-        # One GPU must hold all the rows, and none may show a loss.
+        return self._judge_devices(exemption, placed, relevant, rows)
+
+    def _judge_devices(
+        self, exemption: Exemption, placed: PlacedOp, relevant: list[list[Contest]], rows: Rows
+    ) -> Refutation | None:
+        """One GPU must hold all the rows, and none may show a loss."""
+        rivals = [kernel for kernel, _ in plan_rivals(placed)]
         findings = [_judge_contests(own, rows, exemption.tolerance, rivals) for own in relevant]
-        losses = [each for each in findings if each and each.code == "evidence-refutes"]
+        losses = [each for each in findings if each and each.code is Code.EVIDENCE_REFUTES]
         if losses or all(findings):
             return (losses or findings)[0]
         for caveat in _caveats(relevant[findings.index(None)], rivals):
@@ -152,18 +174,20 @@ def _judge_contests(
         )
 
     if lost := first("loss", contests):
-        return Refutation("evidence-refutes", f"{lost[1]}: use {lost[0]}")
+        return Refutation(Code.EVIDENCE_REFUTES, f"{lost[1]}: use {lost[0]}")
     needed = set(rows_to_measure(rows))
     if unmeasured := sorted(needed - set(map(_row, contests))):
-        return Refutation("evidence-missing", f"m = {', '.join(map(str, unmeasured))} was not measured")
+        return Refutation(Code.EVIDENCE_MISSING, f"m = {', '.join(map(str, unmeasured))} was not measured")
     for kernel in rivals:
         if kernel.supplied and kernel.supplied.launch:
             contests = [each for each in contests if kernel.supplied.digest in each.field]
             if needed - set(map(_row, contests)):
-                return Refutation("evidence-stale", f"the plan's {kernel.name}, as it is now, was not raced")
+                return Refutation(
+                    Code.EVIDENCE_STALE, f"the plan's {kernel.name}, as it is now, was not raced"
+                )
     if tied := first("undecided", contests):
         advice = "more than the tolerance allows" if tolerance else "state a `tolerance` to accept a tie"
-        return Refutation("evidence-undecided", f"{tied[1]}, which is within the noise; {advice}")
+        return Refutation(Code.EVIDENCE_UNDECIDED, f"{tied[1]}, which is within the noise; {advice}")
     return None
 
 

@@ -1,1 +1,1 @@
-"""One module for each input format, each giving a Graph."""
+"""One subpackage for each source of inputs, each giving Graphs. `registry` lists them."""

@@ -8,10 +8,12 @@ from typing import Any
 
 from msgspec import structs
 
-from tensorcore_audit.model.graph import Graph, Kind, Trait
+from tensorcore_audit.model.codes import Code
+from tensorcore_audit.model.graph import Graph, Op
+from tensorcore_audit.model.kinds import Dispatch, Kind
 from tensorcore_audit.model.problems import AuditError, refusal
-from tensorcore_audit.readers.detect import read_input
-from tensorcore_audit.readers.options import ReadOptions
+from tensorcore_audit.readers.common.options import ReadOptions
+from tensorcore_audit.readers.inputs import read_input
 
 
 def _save(source: Any, folder: Path, example_inputs: Any, example_kwargs: Mapping[str, Any] | None) -> Path:
@@ -21,7 +23,7 @@ def _save(source: Any, folder: Path, example_inputs: Any, example_kwargs: Mappin
         return folder / "trace.json"
     if torch and isinstance(source, torch.nn.Module):
         if example_inputs is None and example_kwargs is None:
-            raise refusal("bad-input", "an nn.Module needs example_inputs=(...) to be traced")
+            raise refusal(Code.BAD_INPUT, "an nn.Module needs example_inputs=(...) to be traced")
         listed = () if example_inputs is None else example_inputs
         args = tuple(listed) if isinstance(listed, tuple | list) else (listed,)
         source = torch.export.export(source, args, dict(example_kwargs or {}), strict=False)
@@ -31,13 +33,17 @@ def _save(source: Any, folder: Path, example_inputs: Any, example_kwargs: Mappin
     message = (
         f"cannot audit a {type(source).__name__}: give a path, an nn.Module, an ExportedProgram or a profile"
     )
-    raise refusal("bad-input", message)
+    raise refusal(Code.BAD_INPUT, message)
 
 
 def _allows_tf32(backend: Any, part: str | None = None) -> bool:
     """PyTorch 2.9 replaced the flag, and raises if the old one is read after the new one was set."""
     precision = getattr(getattr(backend, part, None) if part else backend, "fp32_precision", None)
     return bool(backend.allow_tf32 if precision is None else precision == "tf32")
+
+
+def _on_math_backend(op: Op) -> Op:
+    return structs.replace(op, dispatch=Dispatch.MATH_BACKEND) if op.dispatch is Dispatch.BEST_BACKEND else op
 
 
 def _as_configured(graph: Graph) -> Graph:
@@ -50,11 +56,7 @@ def _as_configured(graph: Graph) -> Graph:
     }
     cuda, ops = backends.cuda, graph.ops
     if not (cuda.flash_sdp_enabled() or cuda.mem_efficient_sdp_enabled() or cuda.cudnn_sdp_enabled()):
-        swap = {Trait.CHOOSES_BACKEND, Trait.MATH_BACKEND}
-        ops = tuple(
-            structs.replace(op, traits=op.traits ^ swap) if Trait.CHOOSES_BACKEND in op.traits else op
-            for op in ops
-        )
+        ops = tuple(map(_on_math_backend, ops))
     return structs.replace(
         graph, ops=ops, tf32_kinds=tuple(kind for kind, is_on in switches.items() if is_on)
     )
@@ -70,10 +72,10 @@ def read_object(
         except AuditError as error:
             raise AuditError(*(structs.replace(each, file=label) for each in error.problems)) from error
         except Exception as error:  # tracing runs the user's code, which may raise anything
-            raise refusal("bad-input", f"PyTorch could not export it: {error}", label) from error
+            raise refusal(Code.BAD_INPUT, f"PyTorch could not export it: {error}", label) from error
     return [
         structs.replace(
-            graph if graph.recorded else _as_configured(graph),
+            graph if graph.format.is_recording else _as_configured(graph),
             input=label,
             problems=tuple(structs.replace(each, file=label) for each in graph.problems),
         )

@@ -17,6 +17,7 @@ from tensorcore_audit.binaries.containers.loading import Choice
 from tensorcore_audit.binaries.decoding import atoms
 from tensorcore_audit.binaries.decoding.vocabulary import Role, Vocabulary
 from tensorcore_audit.model import limits
+from tensorcore_audit.model.causes import Cause
 from tensorcore_audit.model.machine_code import MachineCode
 from tensorcore_audit.model.symbols import demangle
 
@@ -77,20 +78,23 @@ def _batches(choices: list[Choice]) -> Iterator[list[Choice]]:
                 batch, size = [], 0
 
 
-def _obstacle(names: list[str], parts: dict[str, _Function]) -> tuple[str, str] | None:
+def _obstacle(names: list[str], parts: dict[str, _Function]) -> tuple[Cause, str] | None:
     """Why multiply-accumulate work could have been missed: a cause and its evidence."""
     functions = parts.values()
     called = [name for name in names[1:] if not RUNTIME.fullmatch(name)]
     if any(each.is_debug_build for each in functions):
-        return "debug-build", "it was built with -G, which hides where values come from"
+        return Cause.DEBUG_BUILD, "it was built with -G, which hides where values come from"
     if missing := [name for name in called if name not in parts]:
-        return "opaque-call", f"it calls {demangle(missing[0])}, which is not in this file"
+        return Cause.OPAQUE_CALL, f"it calls {demangle(missing[0])}, which is not in this file"
     if any(each.calls_pointer for each in functions):
-        return "opaque-call", "it calls a function through a pointer"
+        return Cause.OPAQUE_CALL, "it calls a function through a pointer"
     called += [name for each in functions for name in each.subroutines]
     repeats = any(each.summary.calls_repeatedly for each in functions)
     if called and repeats and any(each.summary.multiplies for each in functions):
-        return "opaque-call", f"values are not followed through {demangle(called[0])}, which is not inlined"
+        return (
+            Cause.OPAQUE_CALL,
+            f"values are not followed through {demangle(called[0])}, which is not inlined",
+        )
     return None
 
 
@@ -154,7 +158,7 @@ def classify(choices: list[Choice], progress: Callable[[float], None]) -> list[M
     decided = (
         _decide(code, own, linked[code.arch], asked)
         if own
-        else structs.replace(code, cause="no-tensor-cores", evidence=(too_old,))
+        else structs.replace(code, cause=Cause.NO_TENSOR_CORES, evidence=(too_old,))
         for code, own, asked in kernels
     )
     return list({(code.symbol, code.arch, code.unit, code.atoms): code for code in decided}.values())

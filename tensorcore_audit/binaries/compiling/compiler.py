@@ -11,6 +11,7 @@ from tensorcore_audit.binaries import toolkit
 from tensorcore_audit.binaries.compiling.source import Flags, read_source, without_comments
 from tensorcore_audit.binaries.containers.elf import DamagedBinary
 from tensorcore_audit.binaries.containers.fatbin import Bundle, Image, cubin_image
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.problems import AuditError, refusal
 
 _PRELUDE = Path(__file__).with_name("nvrtc_prelude.h")
@@ -39,7 +40,7 @@ def _bindings(name: str, wheel: str) -> Any:
         module = importlib.import_module(f"cuda.bindings.{name}")
         module.nvrtcVersion() if name == "nvrtc" else module.version()
     except (ImportError, RuntimeError, OSError) as error:
-        raise refusal("missing-tool", f"cannot load {name}: pip install cuda-bindings {wheel}") from error
+        raise refusal(Code.MISSING_TOOL, f"cannot load {name}: pip install cuda-bindings {wheel}") from error
     return module
 
 
@@ -66,7 +67,7 @@ def assemble(ptx: bytes, arch: str) -> bytes:
 
 
 def _failure(path: Path, arch: str, log: str) -> AuditError:
-    return refusal("compile-error", f"does not compile for {arch}:\n{log.strip()}", path)
+    return refusal(Code.COMPILE_ERROR, f"does not compile for {arch}:\n{log.strip()}", path)
 
 
 def _with_nvrtc(text: str, path: Path, arch: str, flags: Flags, entries: Sequence[str]) -> Compiled | str:
@@ -144,4 +145,4 @@ def compile_source(
         "has host code, which needs nvcc: install the CUDA toolkit, or `pip install nvidia-cuda-nvcc` and a "
         f"C++ compiler, or guard it with #ifndef __CUDACC_RTC__. NVRTC said:\n{result.strip()}"
     )
-    raise refusal("missing-tool", message, path)
+    raise refusal(Code.MISSING_TOOL, message, path)

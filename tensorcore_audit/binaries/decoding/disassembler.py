@@ -7,6 +7,7 @@ from pathlib import Path
 from tensorcore_audit.binaries import toolkit
 from tensorcore_audit.binaries.containers.cubin import INSTRUCTION_BYTES
 from tensorcore_audit.binaries.containers.elf import DamagedBinary
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.problems import refusal
 
 # nvdisasm 13 has dropped Volta, whose words Turing's decoder names correctly. sm_101 was renamed.
@@ -20,7 +21,9 @@ def disassemble(words: bytes, sm: int) -> list[str]:
         return []
     program = toolkit.find_program("nvdisasm")
     if not program:
-        raise refusal("missing-tool", "reading machine code needs nvdisasm: pip install nvidia-cuda-nvdisasm")
+        raise refusal(
+            Code.MISSING_TOOL, "reading machine code needs nvdisasm: pip install nvidia-cuda-nvdisasm"
+        )
     decoder = _DECODERS.get(sm, sm)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "words").write_bytes(words)

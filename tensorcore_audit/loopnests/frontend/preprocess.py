@@ -12,6 +12,7 @@ from tensorcore_audit.loopnests.frontend.macros import NAME, NEWLINE, Macro, Mac
 from tensorcore_audit.loopnests.frontend.operators import constant_of
 from tensorcore_audit.loopnests.frontend.syntax import descendants, parse
 from tensorcore_audit.model import limits
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.graph import Location
 from tensorcore_audit.model.problems import refusal
 
@@ -152,7 +153,7 @@ class _Preprocessor:
             if len(stack) > 1:
                 raise ValueError("an #if has no #endif")
         except (ValueError, RecursionError) as error:
-            raise refusal("bad-syntax", str(error), path, number) from error
+            raise refusal(Code.BAD_SYNTAX, str(error), path, number) from error
 
 
 def preprocess(path: Path, flags: Flags, sm: int | None) -> Source:

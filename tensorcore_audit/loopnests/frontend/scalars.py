@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tensorcore_audit.model.dtypes import BITS
+from tensorcore_audit.model.dtypes import Dtype
 
 SIGNIFICAND_BITS = {"bf16": 8, "f16": 11, "f32": 24, "f64": 53}
 
@@ -13,7 +13,7 @@ class Scalar(NamedTuple):
 
     @property
     def bits(self) -> int:
-        return BITS[self.dtype]
+        return Dtype(self.dtype).bits
 
     @property
     def is_float(self) -> bool:

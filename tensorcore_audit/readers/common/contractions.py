@@ -1,151 +1,93 @@
-"""From operand shapes to m, n, k, batch and FLOPs, for every framework."""
+"""From operands to work, for every framework."""
 
-import re
 from collections.abc import Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
-from tensorcore_audit.model.graph import Shape, Size, Trait, product
-
-Dims = tuple[Size, ...]
-
-
-class Tensor(NamedTuple):
-    dims: Dims | None = None
-    dtype: str | None = None
-    is_weight: bool = False
-    is_strided: bool = False  # its last axis is not contiguous
-
-    def dim(self, axis: int) -> Size:
-        return self.dims[axis] if self.dims and -len(self.dims) <= axis < len(self.dims) else None
-
-    def elements(self, start: int = 0, stop: int | None = None) -> Size:
-        return None if self.dims is None else product(self.dims[start:stop])
-
-    def transposed(self) -> "Tensor":
-        return self._replace(dims=self.dims and (*self.dims[:-2], *self.dims[-2:][::-1]))
+from tensorcore_audit.model.sizes import Size, Sizes, divide, either, product
+from tensorcore_audit.model.work import Conv, Gemm, Layout, Recurrence
+from tensorcore_audit.readers.common.operands import Tensor, broadcast
 
 
-class Work(NamedTuple):
-    shape: Shape = Shape()
-    flops: Size = None
-    traits: frozenset[Trait] = frozenset()
-
-
-def work(m: Size, n: Size, k: Size, batch: Size = 1) -> Work:
-    shape = Shape(m, n, k, batch)
-    return Work(shape, shape.flops)
-
-
-def either(*sizes: Size) -> Size:
-    return next((size for size in sizes if size is not None), None)
-
-
-def divide(size: Size, by: Size) -> Size:
-    return size // by if size is not None and by else None
-
-
-def total(*sizes: Size) -> Size:
-    return None if None in sizes else sum(size or 0 for size in sizes)
-
-
-def _broadcast(left: Size, right: Size) -> Size:
-    return right if left == 1 else left if right == 1 else either(left, right)
-
-
-def matmul(a: Tensor, b: Tensor) -> Work:
+def matmul(a: Tensor, b: Tensor) -> Gemm:
     """numpy's matmul. A weight on the left is turned round, so that `n` stays its output dimension."""
-    a_is_matrix, b_is_vector = len(a.dims or ()) > 1, len(b.dims or ()) == 1
-    if (a.is_weight or (a_is_matrix and b_is_vector)) and not b.is_weight:
+    if (a.is_weight or (a.rank > 1 and b.rank == 1)) and not b.is_weight:
         a, b = b.transposed(), a.transposed()
     if not b.dims:
-        return work(None, None, a.dim(-1), None)
-    k, n = (b.dims[0], 1) if len(b.dims) == 1 else b.dims[-2:]
+        return Gemm(k=a.dim(-1))
+    k, n = (b.dims[0], 1) if b.rank == 1 else b.dims[-2:]
     k = either(k, a.dim(-1))
-    if len(b.dims) <= 2:
-        return work(a.elements(0, -1) if a.dims else None, n, k)
+    if b.rank <= 2:
+        return Gemm(a.elements(0, -1) if a.dims else None, n, k, 1)
     if not a.dims:
-        return work(None, n, k, None)
+        return Gemm(None, n, k)
     pairs = zip_longest(a.dims[-3::-1], b.dims[-3::-1], fillvalue=1)
-    return work(a.dim(-2) if len(a.dims) > 1 else 1, n, k, product(_broadcast(*pair) for pair in pairs))
+    return Gemm(a.dim(-2) if a.rank > 1 else 1, n, k, product(broadcast(*pair) for pair in pairs))
 
 
-def linear(x: Tensor, weight: Tensor) -> Work:
+def linear(x: Tensor, weight: Tensor) -> Gemm:
     return matmul(x._replace(is_weight=False), weight.transposed()._replace(is_weight=True))
 
 
-def convolution(x: Tensor, weight: Tensor, out: Tensor, groups: Size, *, transposed: bool = False) -> Work:
-    """An implicit GEMM for each group."""
-    if not weight.dims or len(weight.dims) < 3:
-        return Work()
-    spatial = len(weight.dims) - 2
-    pixels = x if transposed else out
-    m = product((pixels.elements(0, -spatial - 1), pixels.elements(-spatial))) if pixels.dims else None
+def recurrence(steps: Size, batch: Size, state_weight: Tensor, parameters: Size) -> Recurrence:
+    return Recurrence(steps, batch, state_weight.dim(-2), state_weight.dim(-1), parameters)
+
+
+class ConvSettings(NamedTuple):
+    """One number stands for every axis."""
+
+    groups: Size = None
+    stride: Sequence[int] | None = None
+    padding: Sequence[int] | None = None
+    dilation: Sequence[int] | None = None
+    transposed: bool = False
+    layout: Layout | None = None
+
+
+def _for_each_axis(values: Sequence[int] | None, axes: int) -> tuple[int, ...] | None:
+    return (tuple(values) * axes)[:axes] if values else None
+
+
+def _out_size(size: Sizes | None, taps: Sizes, *settings: tuple[int, ...] | None) -> Sizes | None:
+    stride, padding, dilation = settings
+    if not (size and stride and padding and dilation):
+        return None
+    axes = zip(size, taps, stride, padding, dilation, strict=False)
+    return tuple(
+        (length + 2 * pad - gap * (width - 1) - 1) // step + 1 if length and width and step else None
+        for length, width, step, pad, gap in axes
+    )
+
+
+def convolution(x: Tensor, weight: Tensor, out: Tensor, settings: ConvSettings) -> Conv | None:
+    """The dimensions are in channels-first order, whatever the layout in memory."""
+    if not weight.dims or weight.rank < 3:
+        return None
+    outer, group_channels, taps = weight.dims[0], weight.dims[1], weight.dims[2:]
+    axes, transposed = len(taps), settings.transposed
+    stride, padding, dilation = (
+        _for_each_axis(each, axes) for each in (settings.stride, settings.padding, settings.dilation)
+    )
+    size, out_size = (each.dims[-axes:] if each.dims else None for each in (x, out))
     if not transposed:
-        groups = either(groups, divide(x.dim(-spatial - 1), weight.dims[1]))
-        return work(m, divide(weight.dims[0], groups), weight.elements(1), groups)
-    # Each input pixel reaches every tap; `n` stays the output channels, so a depthwise one has no tile.
-    return work(m, weight.dims[1], product((divide(weight.dims[0], groups), weight.elements(2))), groups)
-
-
-def convolved(x: Tensor, weight: Tensor, *parameters: Sequence[int] | None) -> Tensor:
-    """The output of a convolution, given its stride, padding and dilation."""
-    if not x.dims or not weight.dims or not all(parameters):
-        return Tensor()
-    spatial = len(weight.dims) - 2
-    stride, padding, dilation = ((list(each or ()) * spatial)[:spatial] for each in parameters)
-    sizes = [
-        (size + 2 * pad - gap * (taps - 1) - 1) // step + 1 if size and taps and step else None
-        for size, taps, step, pad, gap in zip(
-            x.dims[-spatial:], weight.dims[2:], stride, padding, dilation, strict=False
-        )
-    ]
-    return Tensor((*x.dims[: -spatial - 1], weight.dims[0], *sizes))
-
-
-def attention(heads: Size, queries: Size, keys: Size, head_size: Size, value_size: Size) -> Work:
-    """`heads` counts every head of every sequence."""
-    flops = product((2, heads, queries, keys, total(head_size, value_size)))
-    return Work(Shape(queries, keys, head_size, heads), flops)
-
-
-def recurrence(steps: Size, rows: Size, state_weight: Tensor, weight_elements: Size) -> Work:
-    """Each step multiplies the state, `rows` of it, by the recurrent weight."""
-    shape = Shape(rows, state_weight.dim(-2), state_weight.dim(-1), steps)
-    return Work(shape, product((2, steps, rows, weight_elements)))
-
-
-def _labelled(term: str, operand: Tensor) -> dict[str, Size]:
-    dims = operand.dims or ()
-    before, dots, after = term.partition("...")
-    hidden = [f".{index}" for index in reversed(range(len(dims) - len(before) - len(after)))] if dots else []
-    labels = [*before, *hidden, *after]
-    if operand.dims is None or len(labels) != len(dims):
-        return dict.fromkeys([*before, *after, *([".0"] if dots else [])])
-    return dict(zip(labels, dims, strict=True))
-
-
-def einsum(equation: str, operands: Sequence[Tensor]) -> list[Work]:
-    """One matmul for each pair that sums over a shared index, from left to right."""
-    inputs, arrow, output = re.sub(r"\s", "", equation).partition("->")
-    terms = [_labelled(term, operand) for term, operand in zip(inputs.split(","), operands, strict=False)]
-    if len(terms) != len(operands) or len(terms) != inputs.count(",") + 1:
-        return [Work()]
-    kept = set(output) if arrow else {label for label in inputs if inputs.count(label) == 1}
-    if not arrow or "..." in output:
-        kept |= {label for term in terms for label in term if label.startswith(".")}
-    left, left_is_weight, steps = terms[0], operands[0].is_weight, []
-    for index, right in enumerate(terms[1:], 1):
-        needed = kept.union(*terms[index + 1 :])
-        sizes = {label: _broadcast(left.get(label, 1), right.get(label, 1)) for label in left | right}
-        shared = left.keys() & right.keys()
-        if shared - needed:
-            groups = ((left.keys() - shared) & needed, (right.keys() - shared) & needed, shared - needed)
-            m, n, k, batch = (
-                product(sizes[label] for label in group) for group in (*groups, shared & needed)
-            )
-            turned = left_is_weight and not operands[index].is_weight
-            steps.append(work(n, m, k, batch) if turned else work(m, n, k, batch))
-        left = {label: size for label, size in sizes.items() if label in needed}
-        left_is_weight = left_is_weight and operands[index].is_weight
-    return steps
+        out_size = out_size or _out_size(size, taps, stride, padding, dilation)
+    # The weight's first axis spans one side's channels. The other side's are split among the groups.
+    whole_side, split_side = (x, out) if transposed else (out, x)
+    groups = either(settings.groups, divide(split_side.dim(-axes - 1), group_channels))
+    split_channels = product((groups, group_channels))
+    batched = whole_side if whole_side.dims else split_side
+    return Conv(
+        batch=batched.elements(0, -axes - 1) if batched.dims else None,
+        in_channels=outer if transposed else split_channels,
+        out_channels=split_channels if transposed else outer,
+        size=size,
+        filter=taps,
+        stride=stride,
+        padding=padding,
+        dilation=dilation,
+        groups=groups,
+        layout=settings.layout,
+        out_size=out_size,
+        transposed=transposed,
+        group_channels=group_channels,
+    )

@@ -1,1 +1,26 @@
-"""Device code."""
+"""Binaries and CUDA source."""
+
+from tensorcore_audit.binaries.scan import is_device_code
+from tensorcore_audit.model.formats import InputFormat
+from tensorcore_audit.readers.common.reader import InputFile, Reader
+
+
+def _is_device_code(file: InputFile) -> bool:
+    return is_device_code(file.path, file.magic) or file.zip_members is not None
+
+
+DEVICE_CODE = Reader(
+    InputFormat(
+        name="binary",
+        shows_kernels=True,
+        shows_shapes=False,
+        shows_times=False,
+        shows_sites=False,
+        is_recording=False,
+        is_hand_written=False,
+        absent_kernel_is_gap=True,
+    ),
+    "a binary, CUDA source",
+    _is_device_code,
+    f"{__name__}.reader",
+)

@@ -2,17 +2,22 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
 from tensorcore_audit.binaries.compiling.source import read_source
 from tensorcore_audit.binaries.scan import SOURCE_SUFFIXES, ScanOptions, scan
-from tensorcore_audit.model.graph import Graph, Kernel, Location, Op, Supplied, Trait
+from tensorcore_audit.frameworks import PYTORCH
+from tensorcore_audit.model.codes import Code
+from tensorcore_audit.model.graph import Graph, Kernel, Location, Op, Supplied
 from tensorcore_audit.model.machine_code import MachineCode
 from tensorcore_audit.model.problems import Problem, counted
 from tensorcore_audit.model.symbols import function_name, instantiation
 from tensorcore_audit.model.targets import Target
-from tensorcore_audit.readers.options import ReadOptions
+from tensorcore_audit.readers.common.options import ReadOptions
+from tensorcore_audit.readers.common.reader import InputFile
+from tensorcore_audit.readers.device_code import DEVICE_CODE
 
 
 def _definition_line(text: str, name: str) -> int | None:
@@ -25,30 +30,33 @@ def _own_target(code: MachineCode) -> Target | None:
     return Target(sm, tensor_cores=sm >= 70) if sm else None
 
 
-def read_device_code(path: Path, options: ReadOptions) -> list[Graph]:
+def _op(code: MachineCode, options: ReadOptions, text_of: Callable[[Path], str]) -> Op:
+    file, name = Path(code.file), function_name(code.name).rpartition("::")[2]
+    supplied = line = None
+    if file.suffix.lower() in SOURCE_SUFFIXES:
+        supplied = Supplied(file, name, code.digest, options.flags.preprocessing)
+        line = _definition_line(text_of(file), name)
+    kernels, location = (Kernel(code.name, code=code, supplied=supplied),), Location(code.file, line)
+    return Op(
+        instantiation(code.name), None, "unknown", kernels=kernels, location=location, is_bare_kernel=True
+    )
+
+
+def read_path(path: Path, options: ReadOptions) -> list[Graph]:
     """With no target, one graph for each architecture in the file."""
     scanned = scan(path, ScanOptions(options.target, options.flags, options.cache, options.progress))
     text_of = cache(read_source)
     by_target = defaultdict(list)
     for code in scanned.kernels:
-        file, name = Path(code.file), function_name(code.name).rpartition("::")[2]
-        is_source = file.suffix.lower() in SOURCE_SUFFIXES
-        supplied = Supplied(file, name, code.digest, options.flags.preprocessing) if is_source else None
-        by_target[options.target or _own_target(code)].append(
-            Op(
-                instantiation(code.name),
-                None,
-                "unknown",
-                kernels=(Kernel(code.name, code=code, supplied=supplied),),
-                traits=frozenset({Trait.BARE_KERNEL}),
-                location=Location(code.file, _definition_line(text_of(file), name) if is_source else None),
-            )
-        )
-    message = (
-        f"{counted(scanned.unloadable, 'translation unit')} built only "
-        "for other GPUs cannot run, and went unaudited"
-    )
-    problems = (Problem("advice", "other-architectures", message, str(path)),) if scanned.unloadable else ()
+        by_target[options.target or _own_target(code)].append(_op(code, options, text_of))
+    units = counted(scanned.unloadable, "translation unit")
+    message = f"{units} built only for other GPUs cannot run, and went unaudited"
+    problems = (Problem.of(Code.OTHER_ARCHITECTURES, message, path),) if scanned.unloadable else ()
     return [
-        Graph(str(path), "binary", tuple(ops), target, problems=problems) for target, ops in by_target.items()
+        Graph(str(path), DEVICE_CODE.format, PYTORCH, tuple(ops), target, problems=problems)
+        for target, ops in by_target.items()
     ]
+
+
+def read(file: InputFile, options: ReadOptions) -> list[Graph]:
+    return read_path(file.path, options)

@@ -6,9 +6,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tensorcore_audit.model.graph import Kernel, Op, Trait
+from tensorcore_audit.model.codes import Code
+from tensorcore_audit.model.graph import Kernel, Op
 from tensorcore_audit.model.problems import AuditError, refusal
 from tensorcore_audit.model.symbols import short_name
+from tensorcore_audit.readers.common.reader import InputFile
 
 _MICROSECONDS = {"ns": 1e-3, "us": 1.0, "µs": 1.0, "μs": 1.0, "ms": 1e3, "s": 1e6}
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d{1,2})?", re.IGNORECASE)
@@ -40,7 +42,7 @@ class Table:
         self.columns = [cell.lower() for cell in next(self._cells(), [])]
 
     def error(self, message: str) -> AuditError:
-        return refusal("bad-input", message, self.label, self._skipped + self._reader.line_num)
+        return refusal(Code.BAD_INPUT, message, self.label, self._skipped + self._reader.line_num)
 
     def _cells(self) -> Iterator[list[str]]:
         try:
@@ -79,8 +81,11 @@ class Table:
         return self.number(cell) * scale
 
 
+def open_table(file: InputFile, column: str) -> Table:
+    """For a file that is known to have this column."""
+    return Table(file.text, find_header(file.text, column) or Header(0, ","), file.label)
+
+
 def kernel_op(kernel: Kernel) -> Op:
-    traits = frozenset({Trait.BARE_KERNEL})
-    return Op(
-        short_name(kernel.name), None, "unknown", count=kernel.launches or 1, kernels=(kernel,), traits=traits
-    )
+    site, calls = short_name(kernel.name), kernel.launches or 1
+    return Op(site, None, "unknown", count=calls, kernels=(kernel,), is_bare_kernel=True)

@@ -3,15 +3,22 @@
 import json
 import re
 import sqlite3
+from collections.abc import Iterable
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
+from tensorcore_audit.frameworks import PYTORCH
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.graph import Graph
 from tensorcore_audit.model.problems import refusal
 from tensorcore_audit.model.targets import device_target
-from tensorcore_audit.readers.common.timeline import HostLaunch, KernelRun, Span, Timeline, fold
-from tensorcore_audit.readers.torch.kineto import argument, weakest
+from tensorcore_audit.readers.aten.call import recorded_argument
+from tensorcore_audit.readers.common.options import ReadOptions
+from tensorcore_audit.readers.common.reader import InputFile
+from tensorcore_audit.readers.nsight import SYSTEMS_EXPORT
+from tensorcore_audit.readers.recordings.devices import weakest
+from tensorcore_audit.readers.recordings.folding import fold
+from tensorcore_audit.readers.recordings.timeline import HostLaunch, KernelRun, Span, Timeline, is_launch
 
 _KERNELS, _LAUNCHES, _RANGES = "CUPTI_ACTIVITY_KIND_KERNEL", "CUPTI_ACTIVITY_KIND_RUNTIME", "NVTX_EVENTS"
 _THREAD_BITS = 24  # of a global id; the rest is the process, within which correlation ids are unique
@@ -22,34 +29,50 @@ _SIZES = re.compile(r"sizes = (\[[\[\]\d, ]*\])")
 
 def _positional(text: str) -> list[Any]:
     sizes = _SIZES.search(text)
-    return [argument(dims) for dims in json.loads(sizes[1])] if sizes else []
+    return [recorded_argument(dims) for dims in json.loads(sizes[1])] if sizes else []
 
 
-def _timeline(database: sqlite3.Connection, tables: set[str]) -> Timeline:
-    timeline = Timeline()
-    strings = {key: str(value) for key, value in database.execute("SELECT id, value FROM StringIds")}
-    query = f"SELECT start, end, globalPid >> {_THREAD_BITS}, correlationId, demangledName FROM {_KERNELS}"
-    for start, end, process, correlation, name in database.execute(query):
-        if end < start:
-            raise ValueError("a kernel ends before it starts")
-        timeline.kernels.append(KernelRun(strings[name], start, (end - start) / 1000, (process, correlation)))
-    ran = {run.correlation for run in timeline.kernels}
-    query = f"SELECT start, end, globalTid, correlationId, nameId FROM {_LAUNCHES}"
-    for start, end, thread, correlation, name in database.execute(query) if _LAUNCHES in tables else ():
-        key, call = ((thread or 0) >> _THREAD_BITS, correlation), strings.get(name, "")
-        if key in ran or ("Launch" in call and "HostFunc" not in call):
-            timeline.launches[thread].append(HostLaunch((start + end) / 2, key, "Graph" in call))
-    query = f"SELECT start, end, globalTid, text, textId FROM {_RANGES} WHERE end > start"
-    for start, end, thread, text, text_id in database.execute(query) if _RANGES in tables else ():
-        label = str(text or strings.get(text_id, ""))
-        op = _TORCH_RANGE.match(label)
-        if label.startswith("ProfilerStep#"):
-            timeline.step_starts.append(start)
-        elif op or label.startswith("aten::"):
-            timeline.spans[thread].append(Span(start, end, op[1] if op else label, "op", label))
-        elif label:
-            timeline.spans[thread].append(Span(start, end, label, "annotation"))
-    return timeline
+class _Export:
+    def __init__(self, database: sqlite3.Connection, tables: set[str]) -> None:
+        self._database, self._tables = database, tables
+        self._strings = {key: str(value) for key, value in self._rows("StringIds", "id, value")}
+        self.timeline = Timeline()
+        self._read_kernels()
+        self._read_launches()
+        self._read_ranges()
+
+    def _rows(self, table: str, columns: str, where: str = "1") -> Iterable[Any]:
+        if table not in self._tables:
+            return ()
+        return self._database.execute(f"SELECT {columns} FROM {table} WHERE {where}")
+
+    def _read_kernels(self) -> None:
+        columns = f"start, end, globalPid >> {_THREAD_BITS}, correlationId, demangledName"
+        for start, end, process, correlation, name in self._rows(_KERNELS, columns):
+            if end < start:
+                raise ValueError("a kernel ends before it starts")
+            run = KernelRun(self._strings[name], start, (end - start) / 1000, (process, correlation))
+            self.timeline.kernels.append(run)
+
+    def _read_launches(self) -> None:
+        ran = {run.correlation for run in self.timeline.kernels}
+        columns = "start, end, globalTid, correlationId, nameId"
+        for start, end, thread, correlation, name in self._rows(_LAUNCHES, columns):
+            key, call = ((thread or 0) >> _THREAD_BITS, correlation), self._strings.get(name, "")
+            if key in ran or is_launch(call):
+                self.timeline.launches[thread].append(HostLaunch((start + end) / 2, key, "Graph" in call))
+
+    def _read_ranges(self) -> None:
+        columns = "start, end, globalTid, text, textId"
+        for start, end, thread, text, text_id in self._rows(_RANGES, columns, "end > start"):
+            label = str(text or self._strings.get(text_id, ""))
+            op = _TORCH_RANGE.match(label)
+            if label.startswith("ProfilerStep#"):
+                self.timeline.step_starts.append(start)
+            elif op or label.startswith("aten::"):
+                self.timeline.spans[thread].append(Span(start, end, op[1] if op else label, "op", label))
+            elif label:
+                self.timeline.spans[thread].append(Span(start, end, label, "annotation"))
 
 
 def _devices(database: sqlite3.Connection) -> list[tuple[str, int, int]]:
@@ -62,7 +85,8 @@ def _devices(database: sqlite3.Connection) -> list[tuple[str, int, int]]:
     return [(str(name), int(high), int(low)) for name, high, low in used or database.execute(query)]
 
 
-def read_export(path: Path) -> Graph:
+def read(file: InputFile, options: ReadOptions) -> list[Graph]:
+    path = file.path
     try:
         # `immutable` also keeps SQLite from creating lock files beside the input.
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro&immutable=1", uri=True)) as database:
@@ -71,16 +95,18 @@ def read_export(path: Path) -> Graph:
             tables = {
                 name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
             }
-            timeline = _timeline(database, tables) if {_KERNELS, "StringIds"} <= tables else Timeline()
+            timeline = _Export(database, tables).timeline if "StringIds" in tables else Timeline()
             if not timeline.kernels:
                 raise refusal(
-                    "no-kernel-events", "no GPU kernels: record with `nsys profile --trace=cuda,nvtx`", path
+                    Code.NO_KERNEL_EVENTS,
+                    "no GPU kernels: record with `nsys profile --trace=cuda,nvtx`",
+                    path,
                 )
             ops = fold(timeline, _positional)
             devices = _devices(database) if "TARGET_INFO_GPU" in tables else []
     except (sqlite3.Error, TypeError, ValueError, KeyError) as error:
         raise refusal(
-            "bad-input", f"a truncated or damaged Nsight Systems export: {error!r}", path
+            Code.BAD_INPUT, f"a truncated or damaged Nsight Systems export: {error!r}", path
         ) from error
     target, problems = weakest([device_target(*device) for device in devices], str(path))
-    return Graph(str(path), "nsys", ops, target, recorded=True, problems=problems)
+    return [Graph(file.label, SYSTEMS_EXPORT.format, PYTORCH, ops, target, problems=problems)]

@@ -2,15 +2,20 @@
 
 import re
 
+from tensorcore_audit.frameworks import PYTORCH
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.graph import Graph, Kernel
 from tensorcore_audit.model.problems import Problem
-from tensorcore_audit.readers.nsight.csv_table import Table, kernel_op
+from tensorcore_audit.readers.common.options import ReadOptions
+from tensorcore_audit.readers.common.reader import InputFile
+from tensorcore_audit.readers.nsight import SUMMARY_COLUMN, SYSTEMS_SUMMARY
+from tensorcore_audit.readers.nsight.csv_table import kernel_op, open_table
 
-COLUMN = "Instances"
 _ROUNDING = 0.05  # of each row's percentage
 
 
-def read_summary(table: Table, *, ends_in_newline: bool) -> Graph:
+def read(file: InputFile, options: ReadOptions) -> list[Graph]:
+    table = open_table(file, SUMMARY_COLUMN)
     total = next((column for column in table.columns if column.startswith("total time")), "total time (ns)")
     unit = re.search(r"\((\w+)\)", total)
     share = next((column for column in table.columns if re.fullmatch(r"time ?\(%\)", column)), "")
@@ -28,7 +33,7 @@ def read_summary(table: Table, *, ends_in_newline: bool) -> Graph:
     # The shares are the only sign that rows were lost.
     message = f"the rows add up to {percent:.1f}% of the kernel time, so some kernels are missing"
     is_partial = bool(ops) and percent < 100 - _ROUNDING * (len(ops) + 1)
-    if is_partial and not ends_in_newline:
+    if is_partial and not file.text.endswith(("\n", "\r")):
         raise table.error(f"the file is truncated: {message}")
-    problems = (Problem("warning", "partial-recording", message, table.label),) if is_partial else ()
-    return Graph(table.label, "nsys-summary", tuple(ops), recorded=True, problems=problems)
+    problems = (Problem.of(Code.PARTIAL_RECORDING, message, table.label),) if is_partial else ()
+    return [Graph(file.label, SYSTEMS_SUMMARY.format, PYTORCH, tuple(ops), problems=problems)]

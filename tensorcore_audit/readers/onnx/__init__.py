@@ -1,1 +1,25 @@
 """ONNX models."""
+
+from tensorcore_audit.model.formats import InputFormat
+from tensorcore_audit.readers.common.reader import InputFile, Reader
+
+
+def _is_model(file: InputFile) -> bool:
+    return bytes(file.data[:1]) == b"\x08"  # the field that every model starts with
+
+
+MODEL = Reader(
+    InputFormat(
+        name="onnx",
+        shows_kernels=False,
+        shows_shapes=True,
+        shows_times=False,
+        shows_sites=True,
+        is_recording=False,
+        is_hand_written=False,
+        absent_kernel_is_gap=False,
+    ),
+    "an ONNX model",
+    _is_model,
+    f"{__name__}.model",
+)

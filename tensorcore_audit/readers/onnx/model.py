@@ -4,20 +4,31 @@ from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+import msgspec
 import onnx
 from google.protobuf.message import DecodeError
+from msgspec import structs
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, helper
 
+from tensorcore_audit.frameworks import ONNX_RUNTIME
 from tensorcore_audit.model import limits
+from tensorcore_audit.model.codes import Code
+from tensorcore_audit.model.dtypes import AUTOCAST_INPUTS, Dtype
 from tensorcore_audit.model.graph import Graph, Op
 from tensorcore_audit.model.problems import refusal
+from tensorcore_audit.model.work import Work
+from tensorcore_audit.readers.common.options import ReadOptions
+from tensorcore_audit.readers.common.reader import InputFile
+from tensorcore_audit.readers.onnx import MODEL
 from tensorcore_audit.readers.onnx import shapes as onnx_shapes
-from tensorcore_audit.readers.onnx.ops import CONTRACTION_OPS, MEMORY_OPS, Node
+from tensorcore_audit.readers.onnx.memory_ops import MEMORY_OPS
+from tensorcore_audit.readers.onnx.ops import CONTRACTION_OPS, Node
 from tensorcore_audit.readers.onnx.shapes import Info, from_constant, from_type
 from tensorcore_audit.readers.onnx.values import Attributes
-from tensorcore_audit.readers.options import ReadOptions
 
 _MOST_INPUTS = 12
+_FLOATS = AUTOCAST_INPUTS | {Dtype.F64}
+_WEIGHT_IF_FIRST_IS = ("Reshape", "Expand", "DequantizeLinear")
 
 
 class _Scope(NamedTuple):
@@ -60,6 +71,34 @@ def _dimension_names(value: onnx.ValueInfoProto) -> list[str | None]:
     return [_dimension_name(value, axis) for axis in range(len(value.type.tensor_type.shape.dim))]
 
 
+def _store_outputs(
+    node: NodeProto, given: list[Info], outputs: list[Info], declared: dict[str, Info], scope: _Scope
+) -> None:
+    operands = [info for name, info in zip(node.input, given, strict=True) if name]
+    deciding = given[:1] if node.op_type in _WEIGHT_IF_FIRST_IS else operands
+    is_weight = bool(deciding) and all(info.is_weight for info in deciding)
+    for index, name in enumerate(node.output):
+        found = outputs[index] if index < len(outputs) else Info()
+        found = found.merged(declared[name]) if name in declared else found
+        if name:
+            scope.values[name] = found._replace(is_weight=is_weight or found.is_weight)
+
+
+def _operand_dtype(op_type: str, node: Node) -> Dtype | None:
+    is_quantised = "Q" in op_type or "Int" in op_type  # so its result has another type
+    first, second = node.inputs[:2]
+    dtype = first.dtype or (None if is_quantised else node.out.dtype)
+    return dtype or (second.dtype if second.dtype in _FLOATS else None)
+
+
+def _check_sizes(work: Work) -> None:
+    """Attributes can hold anything."""
+    msgspec.convert(structs.asdict(work), type(work))
+    gemm = work.gemm
+    if any(size is not None and size < 0 for size in (gemm.m, gemm.n, gemm.k)):
+        raise ValueError("a size is not a whole number")
+
+
 class _Walker:
     def __init__(self, model: ModelProto, label: str, bindings: dict[str, int]) -> None:
         self.label, self.bindings = label, bindings
@@ -84,18 +123,18 @@ class _Walker:
     def nodes(self, nodes: Iterable[NodeProto], declared: dict[str, Info], scope: _Scope) -> None:
         if scope.depth > limits.NESTING:
             raise refusal(
-                "limit-exceeded", f"graphs and functions nest over {limits.NESTING} deep", self.label
+                Code.LIMIT_EXCEEDED, f"graphs and functions nest over {limits.NESTING} deep", self.label
             )
         for node in nodes:
             self.visited += 1
             if self.visited > limits.OPS:
-                raise refusal("limit-exceeded", f"more than {limits.OPS:,} ops", self.label)
+                raise refusal(Code.LIMIT_EXCEEDED, f"more than {limits.OPS:,} ops", self.label)
             site = scope.prefix + str(node.name or next(filter(None, node.output), node.op_type))
             try:
                 self.node(_resolved(node, scope.caller), site, declared, scope)
             except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError) as error:
                 message = f"node {site} ({node.op_type!s}) has invalid inputs or attributes: {error}"
-                raise refusal("bad-input", message, self.label) from error
+                raise refusal(Code.BAD_INPUT, message, self.label) from error
 
     def node(self, node: NodeProto, site: str, declared: dict[str, Info], scope: _Scope) -> None:
         key = (_domain(node.domain), node.op_type)
@@ -110,15 +149,7 @@ class _Walker:
             outputs = self.control_flow(node, given, attributes, inner)
         else:
             outputs = onnx_shapes.infer(node, key[0], scope.opsets.get(key[0], 1), inputs, attributes)
-        operands = [info for name, info in zip(node.input, given, strict=True) if name]
-        is_weight = bool(operands) and all(info.is_weight for info in operands)
-        if node.op_type in ("Reshape", "Expand", "DequantizeLinear"):
-            is_weight = inputs[0].is_weight
-        for index, name in enumerate(node.output):
-            found = outputs[index] if index < len(outputs) else Info()
-            found = found.merged(declared[name]) if name in declared else found
-            if name:
-                scope.values[name] = found._replace(is_weight=is_weight or found.is_weight)
+        _store_outputs(node, given, outputs, declared, scope)
         if not function:
             out = scope.values.get(next(iter(node.output), ""), Info())
             self.record(
@@ -130,19 +161,12 @@ class _Walker:
         if key not in CONTRACTION_OPS:
             self.ops.append(Op(site, name, "memory" if key in MEMORY_OPS else "unknown", count=scope.calls))
             return
-        operands = node.inputs[:1] if "Q" in key[1] or "Int" in key[1] else (node.inputs[0], node.out)
-        dtype = next((each.dtype for each in operands if each.dtype), None)
-        if dtype is None and node.inputs[1].dtype in ("f16", "bf16", "f32", "f64"):
-            dtype = node.inputs[1].dtype
-        for kind, (shape, flops, traits), weights, suffix in CONTRACTION_OPS[key](node):
-            if not all(
-                size is None or (type(size) is int and size >= 0) for size in (shape.m, shape.n, shape.k)
-            ):
-                raise ValueError("a size is not a whole number")
-            weights = None if weights == dtype else weights
-            self.ops.append(
-                Op(site + suffix, name, kind, dtype, shape, flops, scope.calls, weights, traits=traits)
-            )
+        dtype = _operand_dtype(key[1], node)
+        for kind, work, dispatch, suffix in CONTRACTION_OPS[key](node):
+            if work:
+                _check_sizes(work)
+                work = structs.replace(work, weights=None) if work.weights is dtype else work
+            self.ops.append(Op(site + suffix, name, kind, dtype, work, dispatch, scope.calls))
 
     def call(self, function: FunctionProto, node: NodeProto, given: list[Info], scope: _Scope) -> list[Info]:
         values = ChainMap(dict(zip(function.input, given, strict=False)))
@@ -203,36 +227,45 @@ def _common(options: tuple[Info, ...]) -> Info:
     return Info(options[0].element, tuple(each[0] if len(set(each)) == 1 else None for each in sizes))
 
 
-def read_model(data: memoryview, label: str, options: ReadOptions) -> list[Graph]:
+def _parsed(file: InputFile) -> ModelProto:
     model = ModelProto()
     try:
-        model.ParseFromString(data)
+        model.ParseFromString(file.data)
     except (DecodeError, UnicodeDecodeError) as error:
-        raise refusal("bad-input", f"a truncated or damaged ONNX model: {error}", label) from error
-    opsets = _opsets(model.opset_import)
-    if not opsets and model.ir_version >= 3:  # written after the graph, so truncation loses it first
-        raise refusal("bad-input", "a truncated or damaged ONNX model: it imports no operator set", label)
+        raise refusal(Code.BAD_INPUT, f"a truncated or damaged ONNX model: {error}", file.label) from error
+    if (
+        not model.opset_import and model.ir_version >= 3
+    ):  # written after the graph, so truncation loses it first
+        raise refusal(
+            Code.BAD_INPUT, "a truncated or damaged ONNX model: it imports no operator set", file.label
+        )
+    return model
+
+
+def _argument(names: list[str | None], bindings: dict[str, int]) -> Info:
+    return Info(dims=tuple(bindings.get(name or "") for name in names) or None)
+
+
+def read(file: InputFile, options: ReadOptions) -> list[Graph]:
+    model = _parsed(file)
+    opsets = _opsets(model.opset_import) or {"": 1}
     weights = {each.name for each in model.graph.initializer}
     input_dims = [[] if each.name in weights else _dimension_names(each) for each in model.graph.input]
     names = {str(name) for each in input_dims for name in each if name}
     graphs = []
     for bindings in options.bindings(names):
-        arguments = [
-            Info(dims=tuple(bindings.get(name or "") for name in each) or None) for each in input_dims
-        ]
-        walker = _Walker(model, label, bindings)
-        walker.graph(model.graph, arguments, _Scope(ChainMap(), opsets or {"": 1}))
-        unbound = tuple(sorted(names - bindings.keys()))
-        ops, dims = tuple(walker.ops), tuple(bindings.items())
+        walker = _Walker(model, file.label, bindings)
+        arguments = [_argument(each, bindings) for each in input_dims]
+        walker.graph(model.graph, arguments, _Scope(ChainMap(), opsets))
         graphs.append(
             Graph(
-                label,
-                "onnx",
-                ops,
-                framework="onnxruntime",
-                dims=dims,
+                file.label,
+                MODEL.format,
+                ONNX_RUNTIME,
+                tuple(walker.ops),
+                dims=tuple(bindings.items()),
                 dim_names=tuple(sorted(names)),
-                unbound_dims=unbound,
+                unbound_dims=tuple(sorted(names - bindings.keys())),
             )
         )
     return graphs

@@ -12,20 +12,22 @@ import numpy as np
 import onnx
 from onnx import NodeProto, TensorProto, TypeProto, defs, helper, numpy_helper, shape_inference
 
-from tensorcore_audit.model.dtypes import find_dtype
-from tensorcore_audit.model.graph import product
-from tensorcore_audit.readers.common.contractions import Dims, Tensor, divide, either
+from tensorcore_audit.model.dtypes import Dtype, find_dtype
+from tensorcore_audit.model.sizes import Sizes, divide, either, product
+from tensorcore_audit.readers.common.operands import Tensor
 from tensorcore_audit.readers.onnx import values as onnx_values
 from tensorcore_audit.readers.onnx.values import Attributes, Value, as_value
 
 MICROSOFT = "com.microsoft"
+# What onnx raises for operands that are inconsistent, outside the op's schema, or of no known type.
+_CANNOT_INFER = (shape_inference.InferenceError, onnx.checker.ValidationError, ValueError)
 
 
 class Info(NamedTuple):
     """What is known of one value in the graph."""
 
     element: int = TensorProto.UNDEFINED
-    dims: Dims | None = None
+    dims: Sizes | None = None
     value: Value | None = None
     is_weight: bool = False  # computed from constants alone
     other_type: TypeProto | None = None  # a sequence, map or optional
@@ -43,11 +45,10 @@ class Info(NamedTuple):
 
 
 @cache
-def dtype_of(element: int) -> str | None:
+def dtype_of(element: int) -> Dtype | None:
     if not element or element not in TensorProto.DataType.values():
         return None
-    name = TensorProto.DataType.Name(element)
-    return find_dtype(name) or name.lower()
+    return find_dtype(TensorProto.DataType.Name(element))
 
 
 def from_type(proto: TypeProto, bindings: Mapping[str, int]) -> Info:
@@ -77,7 +78,7 @@ def _constant_node(attributes: Attributes) -> Info:
     )
 
 
-def _reshaped(data: Info, wanted: Value, attributes: Attributes) -> Dims:
+def _reshaped(data: Info, wanted: Value, attributes: Attributes) -> Sizes:
     copies = not attributes.get("allowzero")
     dims = [data.tensor.dim(axis) if size == 0 and copies else size for axis, size in enumerate(wanted.flat)]
     rest = product(size for size in dims if size != -1)
@@ -167,17 +168,22 @@ def _type_proto(info: Info) -> TypeProto:
     return info.other_type or helper.make_tensor_type_proto(info.element, info.dims)
 
 
+def _small_tensor(name: str, info: Info) -> TensorProto | None:
+    """A known value, for the ops whose output shape depends on one."""
+    if info.value is None or info.value.size > 16 or not info.element:
+        return None
+    items = info.value.ravel().tolist()
+    return None if None in items else helper.make_tensor(name, info.element, info.value.shape, items)
+
+
 def _inferred(node: NodeProto, schema: defs.OpSchema, inputs: list[Info]) -> list[Info]:
     named = {name: info for name, info in zip(node.input, inputs, strict=False) if name}
+    data = {name: tensor for name, info in named.items() if (tensor := _small_tensor(name, info))}
+    types = {name: _type_proto(info) for name, info in named.items()}
     try:
-        data = {
-            name: helper.make_tensor(name, info.element, info.value.shape, info.value.ravel().tolist())
-            for name, info in named.items()
-            if info.value is not None and info.value.size <= 16 and None not in info.value.ravel().tolist()
-        }
-        types = {name: _type_proto(info) for name, info in named.items()}
         found = shape_inference.infer_node_outputs(schema, node, types, data)
-    except Exception:  # onnx raises many types for operands that are unknown or inconsistent
+    except _CANNOT_INFER:
+        # The sizes stay unknown, so every contraction that depends on them fails the gate.
         same_type = schema.inputs and schema.outputs[0].type_str == schema.inputs[0].type_str
         return [Info(inputs[0].element)] if same_type else []
     return [from_type(found[name], {}) if name in found else Info() for name in node.output]
@@ -206,16 +212,20 @@ def _folded(op_type: str, inputs: list[Info], given: list[bool], attributes: Att
     return Info(element or first.element, value.shape, value)
 
 
+def _as_standard_op(node: NodeProto, inputs: list[Info], attributes: Attributes) -> list[Info]:
+    operands = node.input[:2] if node.op_type == "FusedConv" else node.input
+    kept = {name: value for name, value in attributes.items() if not name.startswith("activation")}
+    twin = helper.make_node(_STANDARD_TWINS[node.op_type], operands, node.output, **kept)
+    return infer(twin, "", 21, inputs, kept)
+
+
 def infer(
     node: NodeProto, domain: str, version: int, inputs: list[Info], attributes: Attributes
 ) -> list[Info]:
     """The node's outputs, as many as can be told. `inputs` is padded past the node's own."""
     op_type = node.op_type
     if domain == MICROSOFT and op_type in _STANDARD_TWINS:
-        operands = node.input[:2] if op_type == "FusedConv" else node.input
-        kept = {name: value for name, value in attributes.items() if not name.startswith("activation")}
-        twin = helper.make_node(_STANDARD_TWINS[op_type], operands, node.output, **kept)
-        return infer(twin, "", 21, inputs, kept)
+        return _as_standard_op(node, inputs, attributes)
     schema = find_schema(op_type, version, domain)
     if not schema:
         is_runtime_op = domain in ("", MICROSOFT) and op_type in _RUNTIME_OPS

@@ -5,6 +5,7 @@ import os
 import re
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from tensorcore_audit.binaries.compiling import source
 from tensorcore_audit.binaries.scan import SOURCE_SUFFIXES, ScanOptions, scan
 from tensorcore_audit.files.document import Document
 from tensorcore_audit.files.lines import KeyPath
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.dtypes import parse_dtype
 from tensorcore_audit.model.graph import Claim, Kernel, Launch, Supplied
 from tensorcore_audit.model.launching import check_launch
@@ -21,7 +23,7 @@ from tensorcore_audit.model.problems import did_you_mean
 from tensorcore_audit.model.symbols import comparable, function_name
 from tensorcore_audit.model.targets import Target
 from tensorcore_audit.model.units import ComputeUnit
-from tensorcore_audit.readers.options import ReadOptions
+from tensorcore_audit.readers.common.options import ReadOptions
 from tensorcore_audit.readers.plan.keys import LaunchEntry, PlanKernel
 
 _ENTRY = re.compile(r"[\w:$.]+(<[\w\s:,<>*&+()-]*>)?")
@@ -41,29 +43,46 @@ def parse_launch(entry: LaunchEntry) -> Launch:
     grid, block, args = (tuple(map(str, each)) for each in (entry.grid, entry.block, entry.args))
     return check_launch(
         Launch(
-            grid, block, args, entry.b_layout, str(entry.shared_bytes), entry.out and parse_dtype(entry.out)
+            grid,
+            block,
+            args,
+            entry.b_layout,
+            str(entry.shared_bytes),
+            parse_dtype(entry.out).value if entry.out else None,
         )
     )
 
 
+def _source_path(document: Document, name: str, entry: PlanKernel) -> Path | None:
+    at: KeyPath = ("kernels", name)
+    if not entry.source:
+        written = document.table_at(at)
+        if "source" not in written and written.keys() & {"flags", "launch"}:
+            document.complain(at, '"source" is required with flags or a launch', Code.MISSING_KEY)
+        return None
+    path = document.path.parent / entry.source.replace("\\", "/")
+    if "\0" in str(path) or not path.exists():
+        document.complain((*at, "source"), f"{path} does not exist (paths are relative to the plan)")
+    if not _ENTRY.fullmatch(entry.entry or name):
+        document.complain((*at, "entry"), f'"{entry.entry or name}" is not a kernel name or an instantiation')
+    return path
+
+
+def _launch(document: Document, at: KeyPath) -> Launch | None:
+    written = document.table_at(at)
+    if "launch" not in written:
+        return None
+    at = (*at, "launch")
+    return document.parsed(at, parse_launch, document.valid_table(at, LaunchEntry, written["launch"]))
+
+
 def declare(document: Document, name: str, data: object) -> Declared:
     at: KeyPath = ("kernels", name)
-    entry, folder = document.table(at, PlanKernel, data, nested=("launch",)), document.path.parent
-    path = folder / entry.source.replace("\\", "/") if entry.source else None
-    if path and ("\0" in str(path) or not path.exists()):
-        document.complain((*at, "source"), f"{path} does not exist (paths are relative to the plan)")
-    if not path and isinstance(data, dict) and "source" not in data and data.keys() & {"flags", "launch"}:
-        document.complain(at, '"source" is required with flags or a launch', "missing-key")
-    if path and not _ENTRY.fullmatch(entry.entry or name):
-        document.complain((*at, "entry"), f'"{entry.entry or name}" is not a kernel name or an instantiation')
-    launch = None
-    if isinstance(data, dict) and "launch" in data:
-        known = len(document.problems)
-        written = document.table((*at, "launch"), LaunchEntry, data["launch"])
-        launch = document.parsed(
-            (*at, "launch"), parse_launch, written if len(document.problems) == known else None
-        )
-    flags = document.parsed((*at, "flags"), lambda words: source.parse_flags(words, folder), entry.flags)
+    entry = document.table(at, PlanKernel, data, nested=("launch",))
+    path, launch = _source_path(document, name, entry), _launch(document, at)
+    flags = document.parsed(
+        (*at, "flags"), partial(source.parse_flags, base=document.path.parent), entry.flags
+    )
     unit = document.parsed((*at, "unit"), ComputeUnit.parse, entry.unit)
     claim = Claim(unit, document.location((*at, "unit"))) if unit else None
     return Declared(
@@ -141,6 +160,13 @@ def resolve(
             except ValueError as error:
                 document.complain(("kernels", each.name, "entry"), str(error))
                 continue
-            supplied = Supplied(path, each.entry, _digest(each, path, code), each.written_flags, each.launch)
+            supplied = Supplied(
+                path,
+                each.entry,
+                _digest(each, path, code),
+                each.written_flags,
+                each.launch,
+                document.path.parent,
+            )
             resolved[each.name] = Kernel(each.name, code=code, supplied=supplied, claim=each.claim)
     return resolved

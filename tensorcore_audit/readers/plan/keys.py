@@ -5,8 +5,13 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from tensorcore_audit.files.values import Positive, RowsValue, Text
+from tensorcore_audit.model import limits
+from tensorcore_audit.model.work import Layout
 
-_Sizes = Annotated[list[Text | Positive], Meta(min_length=1, max_length=3)]
+_UP_TO_THREE = Meta(min_length=1, max_length=3)
+_Sizes = Annotated[list[Text | Positive], _UP_TO_THREE]
+_Axes = Positive | Annotated[list[Positive], _UP_TO_THREE]
+_Padding = Annotated[int, Meta(ge=0, le=limits.SIZE)]
 
 
 class LaunchEntry(Struct, forbid_unknown_fields=True):
@@ -28,6 +33,34 @@ class PlanKernel(Struct, forbid_unknown_fields=True):
     launch: LaunchEntry | None = None
 
 
+class ConvTable(Struct, forbid_unknown_fields=True):
+    """`size` is the input's. In place of a list, one number stands for every axis."""
+
+    batch: Positive
+    in_channels: Positive
+    out_channels: Positive
+    size: _Axes
+    filter: _Axes
+    stride: _Axes = 1
+    padding: _Padding | Annotated[list[_Padding], _UP_TO_THREE] = 0
+    dilation: _Axes = 1
+    groups: Positive | None = None
+    layout: Layout = "channels_first"
+    transposed: bool = False
+
+
+class AttentionTable(Struct, forbid_unknown_fields=True):
+    batch: Positive
+    heads: Positive
+    query: Positive
+    head_dim: Positive
+    kv_heads: Positive | None = None
+    key: Positive | None = None
+    value_dim: Positive | None = None
+    causal: bool = False
+    mask: bool = False
+
+
 class PlanOp(Struct, forbid_unknown_fields=True):
     site: Text
     op: Text
@@ -38,6 +71,8 @@ class PlanOp(Struct, forbid_unknown_fields=True):
     n: Positive | None = None
     k: Positive | None = None
     batch: Positive = 1
+    conv: ConvTable | None = None
+    attention: AttentionTable | None = None
     count: Positive = 1
     kernels: list[Text] | None = None
 

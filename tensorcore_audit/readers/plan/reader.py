@@ -1,116 +1,146 @@
-"""Plan files: the op graph of an engine with its own kernels."""
+"""Reads a plan file."""
 
-import re
 from functools import partial
-from pathlib import Path
+from typing import Any
 
 from msgspec import structs
 
 from tensorcore_audit.files.document import Document
 from tensorcore_audit.files.lines import KeyPath
-from tensorcore_audit.files.values import parse_choice, parse_rows
+from tensorcore_audit.files.text import too_large
+from tensorcore_audit.files.values import parse_rows
+from tensorcore_audit.frameworks import PYTORCH, parse_framework
+from tensorcore_audit.model import limits
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.dtypes import parse_dtype
-from tensorcore_audit.model.graph import CONTRACTIONS, FRAMEWORKS, Graph, Kernel, Kind, Op, Shape, Trait
+from tensorcore_audit.model.frameworks import Framework
+from tensorcore_audit.model.graph import Graph, Kernel, Op
+from tensorcore_audit.model.kinds import CONTRACTIONS
 from tensorcore_audit.model.problems import Problem, did_you_mean, refusal
+from tensorcore_audit.model.sizes import Rows
 from tensorcore_audit.model.targets import parse_target
-from tensorcore_audit.readers.options import ReadOptions
+from tensorcore_audit.model.work import Work
+from tensorcore_audit.readers.common.options import ReadOptions
+from tensorcore_audit.readers.common.reader import InputFile
+from tensorcore_audit.readers.plan import PLAN
 from tensorcore_audit.readers.plan import kernels as plan_kernels
-from tensorcore_audit.readers.plan.keys import PlanFile, PlanOp
-from tensorcore_audit.readers.torch import aten
+from tensorcore_audit.readers.plan.keys import AttentionTable, ConvTable, PlanFile, PlanOp
+from tensorcore_audit.readers.plan.work import (
+    KINDS,
+    OpName,
+    dispatch_of,
+    from_attention_table,
+    from_conv_table,
+    from_sizes,
+)
 
-_OPS: dict[Kind, str] = {
-    "matmul": "linear matmul gemm gemv dense",
-    "conv": "conv depthwise_conv",
-    "attention": "attention sdpa",
-    "recurrence": "recurrence rnn scan selective_scan",
-    "memory": "memory elementwise norm layernorm rmsnorm activation reduce reduction rope rotary pool "
-    "pooling quantize cast sampling allreduce all_reduce allgather collective swiglu kv_cache residual bias",
-}
-_KINDS = {name: kind for kind, names in _OPS.items() for name in names.split()}
-_FRAMEWORK_ALIASES = {
-    "torch": "pytorch",
-    "ort": "onnxruntime",
-    "onnx": "onnxruntime",
-    "onnx runtime": "onnxruntime",
-}
+_WORK_TABLES = ("conv", "attention")
+_GEMM_KEYS = ("rows", "n", "k", "batch")
 
 
-def _op(document: Document, at: KeyPath, entry: PlanOp, framework: str, warnings: list[Problem]) -> Op:
-    name = re.sub(r"[\s-]", "_", (entry.op or "memory").strip().lower())
-    kind = (
-        _KINDS.get(name)
-        or _KINDS.get(name.replace("_", ""))
-        or aten.kind_of(f"aten::{name.removeprefix('aten::')}")
-    )
-    dtype, weights = (
-        document.parsed((*at, key), parse_dtype, getattr(entry, key)) for key in ("dtype", "weights")
-    )
-    rows = document.parsed((*at, "rows"), parse_rows, entry.rows)
-    file, line = str(document.path), document.line(at)
-    if kind == "unknown" and (hint := did_you_mean(name, _KINDS)):
-        warnings.append(
-            Problem("warning", "unknown-op", f'the op "{entry.op}" is not known{hint}', file, line)
+class _OpReader:
+    def __init__(self, document: Document, framework: Framework) -> None:
+        self._document, self._framework = document, framework
+        self.warnings: list[Problem] = []
+
+    def _warn(self, code: Code, message: str, at: KeyPath) -> None:
+        self.warnings.append(Problem.of(code, message, self._document.path, self._document.line(at)))
+
+    def _tabled_work(self, at: KeyPath, key: str, name: OpName, written: dict[str, Any]) -> Work | None:
+        document, at = self._document, (*at, key)
+        if name.kind != key:
+            document.complain(at, f'this table goes with op = "{key}", and the op is "{name.plain}"')
+        elif clashing := [each for each in _GEMM_KEYS if each in written]:
+            document.complain(at, f'give either the {key} table or "{clashing[0]}", which follows from it')
+        elif key == "conv":
+            conv = document.valid_table(at, ConvTable, written[key])
+            return document.parsed(at, partial(from_conv_table, name), conv)
+        else:
+            attention = document.valid_table(at, AttentionTable, written[key])
+            return document.parsed(at, from_attention_table, attention)
+        return None
+
+    def _work(self, at: KeyPath, name: OpName, entry: PlanOp, rows: Rows | None) -> Work:
+        written = self._document.table_at(at)
+        tabled = [self._tabled_work(at, key, name, written) for key in _WORK_TABLES if key in written]
+        return next(filter(None, tabled), None) or from_sizes(name.kind, rows and rows.last, entry)
+
+    def read(self, at: KeyPath, entry: PlanOp) -> Op:
+        document, name = self._document, OpName.of(entry.op or "memory")
+        dtype = document.parsed((*at, "dtype"), parse_dtype, entry.dtype)
+        weights = document.parsed((*at, "weights"), parse_dtype, entry.weights)
+        rows = document.parsed((*at, "rows"), parse_rows, entry.rows)
+        work = self._work(at, name, entry, rows)
+        if name.kind == "unknown" and (hint := did_you_mean(name.plain, KINDS)):
+            self._warn(Code.UNKNOWN_OP, f'the op "{entry.op}" is not known{hint}', at)
+        if name.kind in CONTRACTIONS and entry.kernels is None and work.gemm.m is None:
+            message = f"{entry.site} gives no rows, so it is taken to have many; one row would be a GEMV"
+            self._warn(Code.UNBOUND_DIMENSION, message, at)
+        return Op(
+            entry.site,
+            entry.op,
+            name.kind,
+            dtype,
+            structs.replace(work, weights=None if weights == dtype else weights),
+            dispatch_of(name, entry, work, self._framework),
+            count=entry.count,
+            mode=entry.mode,
+            row_range=rows if rows and rows.first < rows.last else None,
+            location=document.location(at),
         )
-    if kind in CONTRACTIONS and entry.kernels is None and not rows:
-        message = f"{entry.site} gives no rows, so it is taken to have many; one row would be a GEMV"
-        warnings.append(Problem("warning", "unbound-dimension", message, file, line))
-    facts = {
-        Trait.ELEMENTWISE: name.replace("_", "") in ("selectivescan", "depthwiseconv")
-        or (name in ("recurrence", "scan") and not (entry.n and entry.k)),
-        Trait.MADE_OF_MATMULS: name.endswith("_cell"),
-        Trait.CHOOSES_BACKEND: kind == "attention" and entry.kernels is None and framework == "pytorch",
-    }
-    shape = Shape(rows and rows.last, entry.n, entry.k, entry.batch if kind != "memory" else None)
-    flops = shape.flops and shape.flops * (2 if kind == "attention" else 1)
-    return Op(
-        entry.site,
-        entry.op,
-        kind,
-        dtype,
-        shape,
-        flops,
-        entry.count,
-        None if weights == dtype else weights,
-        entry.mode,
-        rows if rows and rows.first < rows.last else None,
-        traits=frozenset(trait for trait, holds in facts.items() if holds),
-        location=document.location(at),
-    )
 
 
-def read_plan(path: Path, text: str, options: ReadOptions) -> Graph:
-    document, warnings = Document(path, text), list[Problem]()
-    if document.data.keys() & {"exempt", "require"}:
-        raise refusal("unknown-format", "this is an exemptions file; pass it with --exemptions", path)
-    head = document.table((), PlanFile, document.data, nested=("kernels", "op"))
-    own_target = document.parsed(("target",), parse_target, head.target)
-    framework = _FRAMEWORK_ALIASES.get(head.framework.lower(), head.framework)
-    framework = (
-        document.parsed(("framework",), partial(parse_choice, "framework", choices=FRAMEWORKS), framework)
-        or ""
-    )
+def _declared_kernels(document: Document) -> list[plan_kernels.Declared]:
     table = document.data.get("kernels", {})
     if not isinstance(table, dict):
         document.complain(("kernels",), "write one [kernels.NAME] table for each kernel")
-        table = {}
-    declared = [plan_kernels.declare(document, name, data) for name, data in table.items()]
-    entries = document.tables("op", PlanOp)
-    ops = [_op(document, at, entry, framework, warnings) for at, entry in entries]
+        return []
+    return [plan_kernels.declare(document, name, data) for name, data in table.items()]
+
+
+def _unused(document: Document, kernels: dict[str, Kernel], entries: list[PlanOp]) -> list[Problem]:
+    used = {name for entry in entries for name in entry.kernels or ()}
+    undeclared = used - kernels.keys()
+    return [
+        Problem.of(
+            Code.UNUSED_KERNEL,
+            f'no op uses the kernel "{name}"{did_you_mean(name, undeclared)}',
+            document.path,
+            document.line(("kernels", name)),
+        )
+        for name in kernels
+        if name not in used
+    ]
+
+
+def _routed(op: Op, entry: PlanOp, kernels: dict[str, Kernel]) -> Op:
+    if entry.kernels is None:
+        return op
+    return structs.replace(op, kernels=tuple(kernels.get(name) or Kernel(name) for name in entry.kernels))
+
+
+def read(file: InputFile, options: ReadOptions) -> list[Graph]:
+    if len(file.data) > limits.DOCUMENT_BYTES:
+        raise too_large(file.path, limits.DOCUMENT_BYTES)
+    document = Document(file.path, file.text)
+    if document.data.keys() & {"exempt", "require"}:
+        raise refusal(Code.UNKNOWN_FORMAT, "this is an exemptions file; pass it with --exemptions", file.path)
+    head = document.table((), PlanFile, document.data, nested=("kernels", "op"))
+    own_target = document.parsed(("target",), parse_target, head.target)
+    framework = document.parsed(("framework",), parse_framework, head.framework) or PYTORCH
+    declared = _declared_kernels(document)
+    tables = document.tables("op", PlanOp, nested=_WORK_TABLES)
+    reader = _OpReader(document, framework)
+    ops = [reader.read(at, entry) for at, entry in tables]
     document.raise_if_invalid()
 
     target = options.target or own_target
     if ops and not target:
-        raise refusal("missing-target", 'the plan names no GPU: add target = "H100", or pass --target', path)
+        message = 'the plan names no GPU: add target = "H100", or pass --target'
+        raise refusal(Code.MISSING_TARGET, message, file.path)
     kernels = plan_kernels.resolve(document, declared, target, options)
     document.raise_if_invalid()
-    used = {name for _, entry in entries for name in entry.kernels or ()}
-    for name in (name for name in kernels if name not in used):
-        message = f'no op uses the kernel "{name}"{did_you_mean(name, used - kernels.keys())}'
-        warnings.append(
-            Problem("warning", "unused-kernel", message, str(path), document.line(("kernels", name)))
-        )
-    for index, (_, entry) in enumerate(entries):
-        if entry.kernels is not None:
-            routed = tuple(kernels.get(name) or Kernel(name) for name in entry.kernels)
-            ops[index] = structs.replace(ops[index], kernels=routed)
-    return Graph(str(path), "plan", tuple(ops), target, framework=framework, problems=tuple(warnings))
+    entries = [entry for _, entry in tables]
+    routed = tuple(_routed(op, entry, kernels) for op, entry in zip(ops, entries, strict=True))
+    warnings = (*reader.warnings, *_unused(document, kernels, entries))
+    return [Graph(file.label, PLAN.format, framework, routed, target, problems=warnings)]

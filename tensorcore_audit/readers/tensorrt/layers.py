@@ -6,10 +6,20 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from tensorcore_audit.files.text import decode_json, map_file
-from tensorcore_audit.model.graph import Graph, Kernel, Kind, Op, Trait
+from tensorcore_audit.frameworks import TENSORRT
+from tensorcore_audit.model.codes import Code
+from tensorcore_audit.model.dtypes import Dtype
+from tensorcore_audit.model.graph import Graph, Kernel, Op
+from tensorcore_audit.model.kinds import Kind
 from tensorcore_audit.model.problems import refusal
+from tensorcore_audit.model.sizes import divide
+from tensorcore_audit.model.work import Layout, Work
 from tensorcore_audit.readers.common import contractions
-from tensorcore_audit.readers.common.contractions import Tensor, Work, divide
+from tensorcore_audit.readers.common.contractions import ConvSettings
+from tensorcore_audit.readers.common.operands import Tensor
+from tensorcore_audit.readers.common.options import ReadOptions
+from tensorcore_audit.readers.common.reader import InputFile
+from tensorcore_audit.readers.tensorrt import LAYERS
 
 # By the words of a layer's type. Myelin, kgen and plugin layers may hold anything.
 _KINDS: tuple[tuple[str, Kind], ...] = (
@@ -23,12 +33,17 @@ _KINDS: tuple[tuple[str, Kind], ...] = (
         "memory",
     ),
 )
+# By the words of a tensor's format.
 _DTYPES = (
-    ("bf16", "bf16|bfloat"),
-    ("f16", "fp16|half"),
-    ("f32", "fp32|float$"),
-    ("s8", "int8"),
-    ("e4m3", "fp8"),
+    (Dtype.BF16, "bf16|bfloat"),
+    (Dtype.F16, "fp16|half"),
+    (Dtype.F32, "fp32|float$"),
+    (Dtype.S8, "int8"),
+    (Dtype.E4M3, "fp8"),
+)
+_LAYOUTS: tuple[tuple[Layout, str], ...] = (
+    ("channels_last", "channel major"),
+    ("channels_first", "row major linear"),
 )
 
 
@@ -52,6 +67,10 @@ class _Layer(Struct, rename="pascal"):
     kernel: list[int] = []
     out_maps: int | None = None
     groups: int = 1
+    stride: list[int] = []
+    dilation: list[int] = []
+    pre_padding: list[int] = []
+    post_padding: list[int] = []
 
 
 class _Engine(Struct, rename="pascal"):
@@ -63,30 +82,37 @@ class _LayerTime(Struct, rename="camel"):
     average_ms: float | None = None
 
 
-def _work(layer: _Layer, kind: Kind) -> Work:
-    x, out = (tensors[0].tensor if tensors else Tensor() for tensors in (layer.inputs, layer.outputs))
+def _convolution(layer: _Layer, x: Tensor, out: Tensor) -> Work | None:
+    is_transposed = "deconv" in (layer.layer_type + layer.parameter_type).lower()
+    outer, inner = (x.dim(1), layer.out_maps) if is_transposed else (layer.out_maps, x.dim(1))
+    weight = Tensor((outer, divide(inner, layer.groups), *layer.kernel))
+    written = layer.inputs[0].format.lower() if layer.inputs else ""
+    layout = next((layout for layout, words in _LAYOUTS if words in written), None)
+    padding = layer.pre_padding if layer.pre_padding == layer.post_padding else None
+    settings = ConvSettings(layer.groups, layer.stride, padding, layer.dilation, is_transposed, layout)
+    return contractions.convolution(x, weight, out, settings)
+
+
+def _work(layer: _Layer, kind: Kind) -> Work | None:
+    x, other = (*(each.tensor for each in layer.inputs), Tensor(), Tensor())[:2]
+    out = layer.outputs[0].tensor if layer.outputs else Tensor()
     if kind == "conv" and layer.kernel:
-        is_transposed = "deconv" in (layer.layer_type + layer.parameter_type).lower()
-        outer, inner = (x.dim(1), layer.out_maps) if is_transposed else (layer.out_maps, x.dim(1))
-        weight = Tensor((outer, divide(inner, layer.groups), *layer.kernel))
-        return contractions.convolution(x, weight, out, layer.groups, transposed=is_transposed)
+        return _convolution(layer, x, out)
     # The inspector does not say which operand is transposed, so sizes are taken only where they agree.
-    other = layer.inputs[1].tensor if len(layer.inputs) > 1 else Tensor()
     if kind == "matmul" and x.dim(-1) and (x.dim(-1), out.dim(-1)) == (other.dim(-2), other.dim(-1)):
         return contractions.matmul(x, other)
-    return Work()
+    return None
 
 
 def _op(layer: _Layer, time_us: float | None) -> Op:
     words = (layer.layer_type or layer.parameter_type).lower()
     kind: Kind = next((kind for pattern, kind in _KINDS if re.search(pattern, words)), "unknown")
-    shape, flops, _ = _work(layer, kind)
     dtype = layer.inputs[0].tensor.dtype if layer.inputs and kind != "memory" else None
     if kind == "memory" and not layer.tactic_name:  # like a memcpy in a trace, it is no named kernel
         return Op(layer.name, layer.layer_type, kind, time_us=time_us)
     kernels = (Kernel(layer.tactic_name or f"{layer.layer_type} layer", 1, time_us),)
-    traits = frozenset({Trait.BARE_KERNEL} if kind == "unknown" else ())
-    return Op(layer.name, layer.layer_type, kind, dtype, shape, flops, kernels=kernels, traits=traits)
+    work, is_bare = _work(layer, kind), kind == "unknown"
+    return Op(layer.name, layer.layer_type, kind, dtype, work, kernels=kernels, is_bare_kernel=is_bare)
 
 
 def _times(path: Path) -> dict[str, float]:
@@ -104,8 +130,9 @@ def _times(path: Path) -> dict[str, float]:
     }
 
 
-def read_engine(data: memoryview, path: Path) -> Graph:
-    layers = decode_json(data, _Engine, path, "TensorRT engine information").layers
+def read(file: InputFile, options: ReadOptions) -> list[Graph]:
+    path = file.path
+    layers = decode_json(file.data, _Engine, path, "TensorRT engine information").layers
     detailed = [
         layer for layer in layers if isinstance(layer, _Layer) and (layer.layer_type or layer.parameter_type)
     ]
@@ -114,7 +141,7 @@ def read_engine(data: memoryview, path: Path) -> Graph:
             "the engine lists only layer names. Rebuild it with `trtexec --profilingVerbosity=detailed "
             "--exportLayerInfo=X.graph.json`, or with ProfilingVerbosity.DETAILED in the builder config"
         )
-        raise refusal("needs-export", message, path)
+        raise refusal(Code.NEEDS_EXPORT, message, path)
     times = _times(path)
     ops = tuple(_op(layer, times.get(layer.name)) for layer in detailed)
-    return Graph(str(path), "tensorrt", ops, recorded=True, framework="tensorrt")
+    return [Graph(file.label, LAYERS.format, TENSORRT, ops)]

@@ -2,29 +2,31 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from msgspec import structs
+
+from tensorcore_audit.files.archives import open_zip, read_member
 from tensorcore_audit.files.text import decode_json
+from tensorcore_audit.frameworks import PYTORCH
 from tensorcore_audit.model import limits
+from tensorcore_audit.model.codes import Code
+from tensorcore_audit.model.dtypes import AUTOCAST_INPUTS, Dtype
 from tensorcore_audit.model.expressions import evaluate
-from tensorcore_audit.model.graph import Graph, Location, Op, Size
+from tensorcore_audit.model.graph import Graph, Location, Op
 from tensorcore_audit.model.problems import Problem, refusal
-from tensorcore_audit.readers.common.contractions import Tensor, Work
-from tensorcore_audit.readers.options import ReadOptions
-from tensorcore_audit.readers.torch import aten
+from tensorcore_audit.model.sizes import Size
+from tensorcore_audit.readers.aten import ops as aten
+from tensorcore_audit.readers.common.operands import Tensor
+from tensorcore_audit.readers.common.options import ReadOptions
+from tensorcore_audit.readers.common.reader import InputFile
+from tensorcore_audit.readers.torch import EXPORT, GRAPH_MEMBER
 from tensorcore_audit.readers.torch import exported_format as saved
 
-GRAPH_MEMBER = re.compile(r"(?:[^/]+/)?(?:models/[^/]+|serialized_exported_program)\.json")
 _SCHEMA_MAJOR = 8
 _WHAT = "a torch.export graph"
-_DTYPES = {
-    **dict(
-        enumerate(
-            (None, "u8", "s8", "s16", "s32", "s64", "f16", "f32", "f64", None, "c64", "c128", "bool", "bf16")
-        )
-    ),
-    **{28: "u16", 29: "e4m3", 30: "e5m2", 34: "u32", 35: "u64"},
-}
+_DTYPES = {dtype.facts.torch_code: dtype for dtype in Dtype if dtype.facts.torch_code}
 _CONTAINERS = frozenset(
     f"higher_order::{name}"
     for name in (
@@ -32,10 +34,6 @@ _CONTAINERS = frozenset(
         *("invoke_subgraph", "hints_wrapper", "wrap", "tag_activation_checkpoint", "strict_mode"),
     )
 )
-# Arguments left at their default are omitted, so these are found by name, not by position.
-_OPTIONAL = {"attn_mask": "mask"} | {
-    key: key for key in ("stride", "padding", "dilation", "groups", "batch_first", "enable_gqa")
-}
 _SYMBOL = re.compile(r"Symbol\('(\w+)'")
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
 _TORCH_FILE = re.compile(r"(?:^|[/\\])torch[/\\]|^<")
@@ -43,7 +41,7 @@ _TORCH_FILE = re.compile(r"(?:^|[/\\])torch[/\\]|^<")
 
 class _Scope(NamedTuple):
     weights: set[str]
-    autocast: str | None
+    autocast: Dtype | None
     module: str = ""
     depth: int = 0
     in_region: bool = False
@@ -54,6 +52,12 @@ def _op_name(target: str) -> str | None:
     if not target.startswith("torch.ops."):
         return None if target.startswith(("_operator.", "math.", "torch.sym_")) else target
     return "::".join(target.split(".")[2:4])
+
+
+def _innermost_module(stack: str) -> tuple[str, str]:
+    """Its path and its type. The stack is `key,path,type` for each module, joined by semicolons."""
+    _, path, module_type, *_ = [*stack.rpartition(";")[2].split(","), "", ""]
+    return path, module_type
 
 
 def _location(stack_trace: str) -> Location | None:
@@ -74,7 +78,7 @@ def _hint(expression: saved.Expression) -> Size:
 
 class _Walker:
     def __init__(
-        self, label: str, hints: dict[str, int], overrides: dict[str, int], autocast: str | None
+        self, label: str, hints: dict[str, int], overrides: dict[str, int], autocast: Dtype | None
     ) -> None:
         self.label, self.sizes, self.overrides, self.autocast = label, hints | overrides, overrides, autocast
         self.ops: list[Op] = []
@@ -91,34 +95,25 @@ class _Walker:
         except ValueError:
             return None
 
+    def tensor(self, name: str, graph: saved.Graph, scope: _Scope) -> Tensor:
+        meta = graph.tensor_values.get(name)
+        if not meta:
+            return Tensor()
+        dims, strides = tuple(map(self.size, meta.sizes)), tuple(map(self.size, meta.strides))
+        return Tensor(dims, _DTYPES.get(meta.dtype), name in scope.weights, strides or None)
+
     def value(self, argument: saved.Argument, graph: saved.Graph, scope: _Scope) -> Any:
-        metas = ((name, graph.tensor_values.get(name)) for name in argument.tensor_names)
-        tensors = [
-            Tensor(
-                tuple(map(self.size, meta.sizes)),
-                _DTYPES.get(meta.dtype),
-                name in scope.weights,
-                meta.is_strided,
-            )
-            if meta
-            else Tensor()
-            for name, meta in metas
-        ]
+        if tensors := [self.tensor(name, graph, scope) for name in argument.tensor_names]:
+            return tensors[0] if argument.as_tensor else tensors
         plain = (argument.as_int, argument.as_ints, argument.as_bool, argument.as_string)
-        return (
-            tensors[0]
-            if argument.as_tensor
-            else tensors or next((each for each in plain if each is not None), None)
-        )
+        return next((each for each in plain if each is not None), None)
 
     def walk(self, graph: saved.Graph, scope: _Scope) -> None:
         if scope.depth > limits.NESTING:
-            raise refusal("limit-exceeded", f"subgraphs nest over {limits.NESTING} deep", self.label)
+            raise refusal(Code.LIMIT_EXCEEDED, f"subgraphs nest over {limits.NESTING} deep", self.label)
         for node in graph.nodes:
             name = _op_name(node.target)
-            _, module, module_type = [*node.metadata.nn_module_stack.rpartition(";")[2].split(","), "", ""][
-                :3
-            ]
+            module, module_type = _innermost_module(node.metadata.nn_module_stack)
             here = scope._replace(module=module or scope.module)
             operands = [each for given in node.inputs for each in given.arg.tensor_names]
             if operands and scope.weights.issuperset(operands):
@@ -136,32 +131,37 @@ class _Walker:
         )
         if not node.target.endswith("wrap_with_autocast") or len(node.inputs) < 3:
             return inner
-        device, dtype, enabled = (each.arg for each in node.inputs[:3])
-        region_dtype = _DTYPES.get(dtype.as_scalar_type or 0)
+        return inner._replace(autocast=self.region_dtype(node, scope), in_region=True)
+
+    def region_dtype(self, node: saved.Node, scope: _Scope) -> Dtype | None:
+        """What an autocast region casts to; None where it is disabled."""
+        device, scalar_type, enabled = (each.arg for each in node.inputs[:3])
+        dtype = _DTYPES.get(scalar_type.as_scalar_type or 0)
+        if enabled.as_bool:
+            return dtype
         # Exported without a GPU, a CUDA region is saved as disabled. It then looks like one that the
         # model disabled itself, except that those are nested or keep CUDA's default of f16.
-        may_be_lost = not enabled.as_bool and device.as_string == "cuda" and not scope.in_region
-        if may_be_lost and self.autocast == region_dtype == "f16":
+        if device.as_string != "cuda" or scope.in_region:
+            return None
+        if dtype is self.autocast is Dtype.F16:
             message = (
-                "a disabled CUDA autocast region is taken as enabled; "
-                "if the model disables it, export on a GPU"
+                "a disabled CUDA autocast region is taken as enabled; if the model disables it, "
+                "export on a GPU"
             )
-            self.problems.append(Problem("warning", "autocast-ambiguous", message, self.label))
-        elif may_be_lost and region_dtype == "bf16" and not self.autocast:
+            self.problems.append(Problem.of(Code.AUTOCAST_AMBIGUOUS, message, self.label))
+        elif dtype is Dtype.BF16 and not self.autocast:
             message = (
                 "a CUDA autocast region is saved as disabled when exported without a GPU; "
                 "pass --autocast bf16"
             )
-            self.problems.append(Problem("advice", "autocast-ambiguous", message, self.label))
-        is_on = enabled.as_bool or (may_be_lost and region_dtype == self.autocast)
-        return inner._replace(autocast=region_dtype if is_on else None, in_region=True)
+            problem = Problem.of(Code.AUTOCAST_AMBIGUOUS, message, self.label)
+            self.problems.append(structs.replace(problem, severity="advice"))
+        return dtype if dtype is self.autocast else None
 
     def site(self, module: str, name: str, *, is_whole_layer: bool) -> str:
-        site = (
-            module
-            if module and is_whole_layer
-            else "/".join(filter(None, (module, name.removeprefix("aten::"))))
-        )
+        site = module
+        if not (module and is_whole_layer):
+            site = "/".join(filter(None, (module, name.removeprefix("aten::"))))
         self.sites[site] += 1
         return site if self.sites[site] == 1 else f"{site}#{self.sites[site]}"
 
@@ -176,82 +176,75 @@ class _Walker:
                 Op(self.site(scope.module, name, is_whole_layer=False), name, kind, location=location)
             )
             return
-        values = [(each.name, self.value(each.arg, graph, scope)) for each in node.inputs]
+        arguments = {each.name: self.value(each.arg, graph, scope) for each in node.inputs}
         out = self.value(node.outputs[0], graph, scope) if node.outputs else None
-        call = aten.bind(known, [value for _, value in values], out)
-        call.update(
-            dict.fromkeys(_OPTIONAL.values())
-            | {_OPTIONAL[key]: value for key, value in values if key in _OPTIONAL}
-        )
-        dtype = aten.operand_dtype(call)
-        is_cast = aten.is_autocast(name) and not node.target.endswith(".out")
-        if scope.autocast and is_cast and dtype in ("f32", "f16", "bf16"):
-            dtype = scope.autocast
+        autocast = scope.autocast if aten.is_autocast(name) and not node.target.endswith(".out") else None
         location = _location(node.metadata.stack_trace)
-        steps = known.size(call)
-        for shape, flops, traits in steps or [Work()]:
-            site, kind = (
-                self.site(scope.module, name, is_whole_layer=is_layer),
-                known.kind if steps else "memory",
-            )
-            self.ops.append(
-                Op(
-                    site,
-                    name,
-                    kind,
-                    dtype,
-                    shape,
-                    flops,
-                    weights=known.weights,
-                    traits=traits,
-                    location=location,
-                )
-            )
+        for op in aten.build_ops("", name, known, aten.bind_named(known, arguments, out)):
+            site = self.site(scope.module, name, is_whole_layer=is_layer)
+            dtype = autocast if autocast and op.dtype in AUTOCAST_INPUTS else op.dtype
+            self.ops.append(structs.replace(op, site=site, dtype=dtype, location=location))
 
 
-def read_program(data: memoryview, label: str, options: ReadOptions) -> list[Graph]:
+def _decoded(data: memoryview, label: str) -> saved.Program:
     version = decode_json(data, saved.Header, label, _WHAT).schema_version
     if not isinstance(version, saved.Version) or version.major != _SCHEMA_MAJOR:
         found = f"{version.major}.{version.minor}" if isinstance(version, saved.Version) else version
-        raise refusal(
-            "unknown-version",
-            f"torch.export schema {found} is not known; this release reads {_SCHEMA_MAJOR}.x",
-            label,
-        )
-    program = decode_json(data, saved.Program, label, _WHAT)
-    graph, specs = program.graph_module.graph, program.graph_module.signature.input_specs
-    constants = (each for each, spec in zip(graph.inputs, specs, strict=False) if "user_input" not in spec)
-    weights = {name for each in constants for name in each.tensor_names}
-    expressions = {each.expr_str: each for each in _expressions(graph)}
-    names = {name for text in expressions for name in _SYMBOL.findall(text)}
-    symbols = ((_SYMBOL.match(text), _hint(each)) for text, each in expressions.items())
-    hints = {symbol[1]: hint for symbol, hint in symbols if symbol and hint is not None}
-    hinted = {
-        name
-        for text, each in expressions.items()
-        if _hint(each) is not None
-        for name in _SYMBOL.findall(text)
-    }
-    graphs = []
+        message = f"torch.export schema {found} is not known; this release reads {_SCHEMA_MAJOR}.x"
+        raise refusal(Code.UNKNOWN_VERSION, message, label)
+    return decode_json(data, saved.Program, label, _WHAT)
+
+
+class _Symbols(NamedTuple):
+    names: set[str]
+    hints: dict[str, int]  # the sizes that they were exported with
+    hinted: set[str]  # those that are part of any expression with a hint
+
+
+def _symbols(graph: saved.Graph) -> _Symbols:
+    found = _Symbols(set(), {}, set())
+    for text, expression in {each.expr_str: each for each in _expressions(graph)}.items():
+        names, hint = _SYMBOL.findall(text), _hint(expression)
+        found.names.update(names)
+        if hint is not None:
+            found.hinted.update(names)
+            if symbol := _SYMBOL.match(text):
+                found.hints[symbol[1]] = hint
+    return found
+
+
+def _weight_names(module: saved.Module) -> set[str]:
+    inputs = zip(module.graph.inputs, module.signature.input_specs, strict=False)
+    return {name for each, spec in inputs if "user_input" not in spec for name in each.tensor_names}
+
+
+def _graphs(program: saved.Program, label: str, options: ReadOptions) -> Iterator[Graph]:
+    module = program.graph_module
+    names, hints, hinted = _symbols(module.graph)
     for overrides in options.bindings(names):
         walker = _Walker(label, hints, overrides, options.autocast)
-        walker.walk(graph, _Scope(set(weights), options.autocast))
+        walker.walk(module.graph, _Scope(_weight_names(module), options.autocast))
         if "ATEN" in program.verifiers:
             message = (
                 "run_decompositions has rewritten attention as fp32 bmm, which is not what runs; "
                 "audit the export before it"
             )
-            walker.problems.append(Problem("advice", "decomposed-graph", message, label))
-        graphs.append(
-            Graph(
-                label,
-                "torch.export",
-                tuple(walker.ops),
-                framework_version=tuple(map(int, re.findall(r"\d{1,4}", program.torch_version)[:2])),
-                dims=tuple(sorted((hints | overrides).items())),
-                dim_names=tuple(sorted(names)),
-                unbound_dims=tuple(sorted(names - hinted - overrides.keys())),
-                problems=tuple(walker.problems),
-            )
+            walker.problems.append(Problem.of(Code.DECOMPOSED_GRAPH, message, label))
+        yield Graph(
+            label,
+            EXPORT.format,
+            PYTORCH,
+            tuple(walker.ops),
+            framework_version=tuple(map(int, re.findall(r"\d{1,4}", program.torch_version)[:2])),
+            dims=tuple(sorted((hints | overrides).items())),
+            dim_names=tuple(sorted(names)),
+            unbound_dims=tuple(sorted(names - hinted - overrides.keys())),
+            problems=tuple(walker.problems),
         )
-    return graphs
+
+
+def read(file: InputFile, options: ReadOptions) -> list[Graph]:
+    with open_zip(file.path) as archive:
+        members = [each for each in archive.infolist() if GRAPH_MEMBER.fullmatch(each.filename)]
+        programs = (_decoded(read_member(archive, member), file.label) for member in members)
+        return [graph for program in programs for graph in _graphs(program, file.label, options)]

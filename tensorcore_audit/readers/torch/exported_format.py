@@ -20,10 +20,6 @@ class TensorMeta(Struct):
     sizes: list[Size]
     strides: list[Size] = []
 
-    @property
-    def is_strided(self) -> bool:
-        return bool(self.sizes and self.strides) and 1 not in (self.strides[-1].as_int, self.sizes[-1].as_int)
-
 
 class Named(Struct):
     name: str

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import product
 
 from tensorcore_audit.binaries.compiling.source import Flags
+from tensorcore_audit.model.dtypes import Dtype
 from tensorcore_audit.model.targets import Target
 
 
@@ -12,7 +13,7 @@ from tensorcore_audit.model.targets import Target
 class ReadOptions:
     target: Target | None = None
     dims: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
-    autocast: str | None = None
+    autocast: Dtype | None = None
     flags: Flags = field(default_factory=Flags)
     cache: bool = True
     parallel: bool = False  # starts processes, which only a program of our own may do unasked

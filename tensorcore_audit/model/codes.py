@@ -1,0 +1,105 @@
+"""Every diagnostic code. docs/codes.md is generated from these rows."""
+
+from enum import Enum, StrEnum
+from typing import Self
+
+
+class Level(Enum):
+    """What a code does to the run."""
+
+    REFUSAL = "could not audit"
+    ERROR = "error"
+    WARNING = "warning"
+    ADVICE = "advice"
+
+
+REFUSAL, ERROR, WARNING, ADVICE = Level
+
+
+class Code(StrEnum):
+    level: Level
+    meaning: str
+
+    def __new__(cls, name: str, level: Level = REFUSAL, meaning: str = "") -> Self:
+        code = str.__new__(cls, name)
+        code._value_, code.level, code.meaning = name, level, meaning
+        return code
+
+    SHAPE_REFUTED = "shape-refuted", ERROR, "The op has a tile to fill"
+    SHAPE_UNVERIFIED = "shape-unverified", ERROR, "The op's shape is not known"
+    BACKLOG_EXPIRED = "backlog-expired", ERROR, "`expires` has passed"
+    EVIDENCE_MISSING = "evidence-missing", ERROR, "No file, or a row was not measured"
+    EVIDENCE_STALE = (
+        "evidence-stale",
+        ERROR,
+        "The evidence is for another GPU, shape, dtype or kernel, or lacks a plan's rival",
+    )
+    EVIDENCE_UNDECIDED = "evidence-undecided", ERROR, "A tie, with no `tolerance` that covers it"
+    EVIDENCE_REFUTES = "evidence-refutes", ERROR, "A tensor-core kernel won"
+    FALSE_CLAIM = "false-claim", ERROR, "A declared unit or atom is contradicted"
+    NOTHING_REQUIRED = "nothing-required", ERROR, "No `[[require]]` matches anything"
+
+    UNUSED_EXEMPTION = "unused-exemption", WARNING, "An exemption clears nothing in this run"
+    UNUSED_REQUIREMENT = "unused-requirement", WARNING, "A requirement matches no op that multiplies"
+    UNUSED_KERNEL = "unused-kernel", WARNING, "No op uses one of a plan's kernels"
+    UNBOUND_DIMENSION = "unbound-dimension", WARNING, "Rows are not known, and are taken to be many"
+    UNKNOWN_OP = "unknown-op", WARNING, "A plan's `op` looks like a typing mistake"
+    TARGET_IGNORED = "target-ignored", WARNING, "The recording is from another GPU than `--target`"
+    PARTIAL_RECORDING = "partial-recording", WARNING, "A kernel summary seems to be cut short"
+    AUTOCAST_AMBIGUOUS = (
+        "autocast-ambiguous",
+        WARNING,
+        "A disabled autocast region was taken as enabled. As advice: pass `--autocast`",
+    )
+
+    SLOW_ALIGNMENT = "slow-alignment", ADVICE, "Sizes or offsets put tensor-core work on a slow kernel"
+    OLD_GENERATION = "old-generation", ADVICE, "Kernels written for a much older GPU ran"
+    EMULATED_MMA = "emulated-mma", ADVICE, "One matrix instruction is emulated on another"
+    MIXED_PATHS = "mixed-paths", ADVICE, "A tensor-core kernel also has a scalar multiply-accumulate loop"
+    EVIDENCE_CAVEAT = (
+        "evidence-caveat",
+        ADVICE,
+        "A contest timed a stand-in, or lacked cuBLASLt or a plan's rival",
+    )
+    UNKNOWN_ROWS = "unknown-rows", ADVICE, "Rows depend on the data, and are taken to be many"
+    MIXED_DEVICES = "mixed-devices", ADVICE, "A recording spans GPUs, and is judged on the weakest"
+    OTHER_ARCHITECTURES = "other-architectures", ADVICE, "Part of a binary cannot load on the target"
+    DECOMPOSED_GRAPH = (
+        "decomposed-graph",
+        ADVICE,
+        "The `.pt2` was decomposed, so its attention is not what runs",
+    )
+
+    UNREADABLE = "unreadable", REFUSAL, "A file cannot be opened"
+    UNWRITABLE = "unwritable", REFUSAL, "A file cannot be written, or would be overwritten"
+    UNKNOWN_FORMAT = "unknown-format", REFUSAL, "Not an input that this release reads"
+    UNKNOWN_VERSION = "unknown-version", REFUSAL, "A version of the format that this release does not read"
+    NEEDS_EXPORT = "needs-export", REFUSAL, "Only NVIDIA's tools read it; the message gives the command"
+    BAD_ENCODING = "bad-encoding", REFUSAL, "Not UTF-8"
+    BAD_SYNTAX = "bad-syntax", REFUSAL, "A malformed plan, policy or source file"
+    BAD_JSON = "bad-json", REFUSAL, "Malformed JSON"
+    BAD_INPUT = "bad-input", REFUSAL, "Not as its format's writer would have written it"
+    DAMAGED_ARCHIVE = "damaged-archive", REFUSAL, "A truncated or corrupt zip or gzip file"
+    DAMAGED_BINARY = "damaged-binary", REFUSAL, "A truncated or corrupt binary"
+    UNKNOWN_KEY = "unknown-key", REFUSAL, "A plan or policy has a key that does not exist"
+    MISSING_KEY = "missing-key", REFUSAL, "A plan or policy lacks a key that it needs"
+    BAD_VALUE = "bad-value", REFUSAL, "A mistake in a plan, a policy or an option"
+    NO_OPS = "no-ops", REFUSAL, "The input is empty"
+    NO_KERNELS = "no-kernels", REFUSAL, "The binary or source holds no CUDA kernels"
+    NO_KERNEL_EVENTS = "no-kernel-events", REFUSAL, "The recording holds no GPU activity"
+    NO_FUNCTIONS = "no-functions", REFUSAL, "The source defines no function for `recognize`"
+    NO_LOADABLE_CODE = "no-loadable-code", REFUSAL, "Nothing in the binary loads on the target"
+    UNREADABLE_CODE = "unreadable-code", REFUSAL, "None of the device code could be scanned"
+    NOT_NVIDIA = "not-nvidia", REFUSAL, "The recording is from another maker's GPU"
+    MISSING_TARGET = "missing-target", REFUSAL, "The input names no GPU; pass `--target`"
+    UNKNOWN_DIMENSION = "unknown-dimension", REFUSAL, "`--dim` names nothing"
+    UNKNOWN_SITE = "unknown-site", REFUSAL, "No op has that site"
+    MISSING_TOOL = "missing-tool", REFUSAL, "A compiler or disassembler is absent, or lacks the target"
+    COMPILE_ERROR = "compile-error", REFUSAL, "The source could not be built"
+    NO_GPU = "no-gpu", REFUSAL, "`bench` found no usable GPU"
+    WRONG_GPU = "wrong-gpu", REFUSAL, "This GPU is not the target"
+    GPU_FAULT = "gpu-fault", REFUSAL, "The driver reported an error during a contest"
+    WRONG_RESULT = "wrong-result", REFUSAL, "A contender computed something else"
+    NOTHING_TO_EMIT = "nothing-to-emit", REFUSAL, "`recognize --emit` has no proof, or no safe precision"
+    LIMIT_EXCEEDED = "limit-exceeded", REFUSAL, "See the limits below"
+    INTERNAL_ERROR = "internal-error", REFUSAL, "A bug. `TENSORCORE_AUDIT_TRACEBACK=1` shows where"

@@ -1,0 +1,18 @@
+"""The kinds of op, and the ways in which a library chooses a kernel for one."""
+
+from enum import Enum, auto
+from typing import Literal
+
+Kind = Literal["matmul", "conv", "attention", "recurrence", "memory", "unknown"]
+CONTRACTIONS: tuple[Kind, ...] = ("matmul", "conv", "attention", "recurrence")
+
+
+class Dispatch(Enum):
+    BY_SHAPE = auto()  # tensor cores, unless the dtype or the sizes rule them out
+    AS_MATMULS = auto()  # the same for a recurrent cell, which follows the matmul's TF32 setting
+    ALWAYS_MMA = auto()  # the library's only kernel is an MMA one, even for one row
+    BEST_BACKEND = auto()  # attention, fused if the framework has a backend for it
+    MATH_BACKEND = auto()  # attention as plain matmuls, widened to fp32
+    ELEMENTWISE = auto()  # a recurrence or a depthwise convolution, with no matrix in it
+    EITHER_UNIT = auto()
+    ON_HOST = auto()

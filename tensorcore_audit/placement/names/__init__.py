@@ -1,0 +1,1 @@
+"""Places a kernel by its name: a table for each library, and `lookup` to apply them."""

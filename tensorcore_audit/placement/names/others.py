@@ -1,0 +1,76 @@
+"""Libraries with a rule or two each."""
+
+from tensorcore_audit.model.causes import Cause
+from tensorcore_audit.placement.names.rules import NATIVE, Library, NameRule
+
+LIBRARIES = (
+    Library(
+        "DeepGEMM",
+        matrix=(NameRule("tensor_core", r"^deep_gemm::\w*gemm\w*$", family=NATIVE),),
+    ),
+    Library(
+        "bitsandbytes",
+        matrix=(NameRule("cuda_core", r"^kgemm_4bit_inference_naive$", cause=Cause.DEQUANT_GEMV),),
+    ),
+    Library(
+        "Mamba",
+        matrix=(
+            NameRule(
+                "cuda_core",
+                r"^_?selective_scan_(?:[fb]wd|update)_kernel$",
+                kind="recurrence",
+                cause=Cause.NO_TILE,
+            ),
+            NameRule("cuda_core", r"^_?causal_conv1d_\w+_kernel$", cause=Cause.NO_TILE),
+        ),
+    ),
+    Library(
+        "NCCL",
+        memory=(
+            NameRule(
+                "memory", r"^nccl(?:Dev|Sym)?Kernel|^nccl(?:AllReduce|Broadcast|AllGather|Reduce)\w*Kernel"
+            ),
+        ),
+    ),
+    Library(
+        "CUB",
+        memory=(
+            NameRule(
+                "memory", r"(?:^|::)(?:cub|thrust)::.*(?:Device|Kernel|_kernel_agent)|^Device\w+Kernel$"
+            ),
+        ),
+    ),
+    Library(
+        "Apex",
+        memory=(
+            NameRule(
+                "memory",
+                r"^cu(?:Apply(?:Layer|RMS)Norm|Compute(?:Part)?Grad(?:Input|GammaBeta))$"
+                r"|^scaled_(?:upper_triang_)?(?:masked_)?softmax_warp_(?:for|back)ward$|^layer_norm::ln_[fb]wd_\w*kernel$",
+            ),
+        ),
+    ),
+    Library(
+        "DeepEP",
+        memory=(NameRule("memory", r"^deep_ep::\w+::(?:\w+_)?(?:dispatch|combine)$"),),
+    ),
+    Library(
+        "FBGEMM",
+        memory=(
+            NameRule(
+                "memory",
+                r"(?:^|::)(?:split_embedding_\w+|bounds_check_indices_kernel\w*|linearize_index_\w*kernel|permute_pooled_embs_kernel)$"
+                r"|^fbgemm_gpu::_?(?:permute_|\w*FP8\w*_cuda_kernel|\w*rowwise\w*_cuda_kernel|offsets_range)",
+            ),
+        ),
+    ),
+    Library(
+        "Transformer Engine",
+        catch_all=(
+            NameRule(
+                "memory",
+                r"^transformer_engine::.*(?:norm|ln_[fb]wd|rope|gated_act|multi_tensor_apply|cast_|transpose|softmax|amax)",
+            ),
+        ),
+    ),
+)

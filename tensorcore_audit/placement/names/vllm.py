@@ -1,0 +1,31 @@
+"""vLLM."""
+
+from tensorcore_audit.model.causes import Cause
+from tensorcore_audit.placement.names.rules import Library, NameRule
+
+LIBRARIES = (
+    Library(
+        "vLLM",
+        matrix=(
+            NameRule(
+                "tensor_core", r"^(?:gptq_|awq_)?marlin\w*::Marlin\w*$", family="mma.sync", kind="matmul"
+            ),
+            NameRule("tensor_core", r"^vllm::awq::gemm_forward_4bit_cuda_m16n", family="mma.sync"),
+            NameRule("cuda_core", r"^vllm::paged_attention_v[12]_kernel$", cause=Cause.GEMV),
+            NameRule("cuda_core", r"^vllm::gptq::gemm_half_q_half", cause=Cause.DEQUANT_GEMV),
+        ),
+        memory=(
+            NameRule(
+                "memory",
+                r"^vllm::paged_attention_v2_reduce_kernel$|^vllm::merge_attn_states|^_copy_page_indices_kernel$",
+            ),
+        ),
+        catch_all=(
+            NameRule(
+                "memory",
+                r"^(?:vllm|sglang)::.*(?:norm|rotary|cache|quant|act_and_mul|activation|topk|moe_align|moe_sum"
+                r"|moeTopK|moeSoftmax|sort_expert_tokens|cross_device_reduce)",
+            ),
+        ),
+    ),
+)

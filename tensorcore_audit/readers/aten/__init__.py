@@ -1,0 +1,1 @@
+"""PyTorch's operators, as traces, exported programs and plans all name them."""

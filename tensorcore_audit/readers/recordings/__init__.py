@@ -1,0 +1,1 @@
+"""What recordings share, whichever profiler made them."""
