@@ -10,45 +10,75 @@ _TOKEN = re.compile(
 )
 
 
+class _Tracker:
+    """Follows the path of the key that the tokens so far are inside."""
+
+    def __init__(self) -> None:
+        self.lines: dict[KeyPath, int] = {}
+        self._line = 1
+        self._table: KeyPath = ()
+        self._latest: dict[KeyPath, int] = {}  # for each array of tables, the index of its last element
+        self._brackets: list[tuple[KeyPath, int | None]] = []  # open arrays, with an index, and inline tables
+        self._words: list[str] = []
+        self._value: KeyPath | None = None  # set between a key and the end of its value
+        self._header_depth = 0
+
+    def _close_header(self) -> None:
+        table: KeyPath = ()
+        for word in self._words:
+            table = (*table, self._latest[table], word) if table in self._latest else (*table, word)
+            self.lines.setdefault(table, self._line)
+        if self._header_depth == 2:
+            self._latest[table] = self._latest.get(table, -1) + 1
+            table = (*table, self._latest[table])
+        self.lines[table] = self._line
+        self._table, self._words, self._header_depth = table, [], 0
+
+    def _close_key(self) -> None:
+        path = self._brackets[-1][0] if self._brackets else self._table
+        for word in self._words:
+            path = (*path, word)
+            self.lines.setdefault(path, self._line)
+        self._value, self._words = path, []
+
+    def _open(self, token: str) -> None:
+        if token == "[" and self._value is None and not self._brackets:
+            self._header_depth += 1
+            return
+        path = self._value or ()
+        self.lines.setdefault(path, self._line)
+        self._brackets.append((path, 0 if token == "[" else None))
+        self._value = (*path, 0) if token == "[" else None
+
+    def _close(self) -> None:
+        if self._header_depth:
+            self._close_header()
+        elif self._brackets:
+            self._value = self._brackets.pop()[0]
+
+    def _next_item(self) -> None:
+        path, index = self._brackets.pop()
+        self._brackets.append((path, None if index is None else index + 1))
+        self._value = None if index is None else (*path, index + 1)
+
+    def feed(self, token: str) -> None:
+        if token in "[{":
+            self._open(token)
+        elif token in "]}":
+            self._close()
+        elif token in "=:" and self._value is None:
+            self._close_key()
+        elif token == "," and self._brackets:
+            self._next_item()
+        elif token == "\n" and not self._brackets:
+            self._value, self._words = None, []
+        elif self._value is None and token[0] not in "#\n":
+            self._words.append(token.strip("\"'"))
+        self._line += token.count("\n")
+
+
 def key_lines(text: str) -> dict[KeyPath, int]:
-    lines: dict[KeyPath, int] = {}
-    table: KeyPath = ()
-    latest: dict[KeyPath, int] = {}  # for each array of tables, the index of its last element
-    brackets: list[tuple[KeyPath, int | None]] = []  # open arrays, with an index, and inline tables
-    words: list[str] = []
-    value: KeyPath | None = None  # set between a key and the end of its value
-    header_depth, line = 0, 1
+    tracker = _Tracker()
     for token in _TOKEN.findall(text):
-        if token == "[" and value is None and not brackets:
-            header_depth += 1
-        elif token == "]" and header_depth:
-            table = ()
-            for word in words:
-                table = (*table, latest[table], word) if table in latest else (*table, word)
-                lines.setdefault(table, line)
-            if header_depth == 2:
-                latest[table] = latest.get(table, -1) + 1
-                table = (*table, latest[table])
-            lines[table], words, header_depth = line, [], 0
-        elif token in "=:" and value is None:
-            value = brackets[-1][0] if brackets else table
-            for word in words:
-                value = (*value, word)
-                lines.setdefault(value, line)
-            words = []
-        elif token in "[{":
-            lines.setdefault(value or (), line)
-            brackets.append((value or (), 0 if token == "[" else None))
-            value = (*(value or ()), 0) if token == "[" else None
-        elif token in "]}" and brackets:
-            value = brackets.pop()[0]
-        elif token == "," and brackets:
-            path, index = brackets.pop()
-            brackets.append((path, None if index is None else index + 1))
-            value = None if index is None else (*path, index + 1)
-        elif token == "\n" and not brackets:
-            value, words = None, []
-        elif value is None and token[0] not in "#\n":
-            words.append(token.strip("\"'"))
-        line += token.count("\n")
-    return lines
+        tracker.feed(token)
+    return tracker.lines

@@ -60,7 +60,7 @@ def instantiation(name: str) -> str:
             start = mark.end()
         elif depth == 0 and mark[0] == "(":
             return name[start : mark.start()].strip() or name
-    return name[start:]
+    return name[start:] or name
 
 
 @cache

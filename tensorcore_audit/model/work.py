@@ -82,10 +82,10 @@ class Conv(_Work, frozen=True):
         return self.gemm.flops
 
     def essentials(self) -> "Conv":
-        idle_size = "out_size" if self.transposed else "size"
-        return structs.replace(
-            self, stride=None, padding=None, dilation=None, layout=None, **{idle_size: None}
-        )
+        details = ["stride", "padding", "dilation", "layout", "out_size" if self.transposed else "size"]
+        if self.filter is None:  # then the channels give no side of the GEMM
+            details += ["in_channels", "out_channels"]
+        return structs.replace(self, **dict.fromkeys(details))
 
     def with_rows(self, rows: int) -> "Conv":
         return self  # its rows follow from its sizes, so it never has a range of them

@@ -2,7 +2,8 @@
 
 from xml.etree import ElementTree
 
-from tensorcore_audit.model.report import Report
+from tensorcore_audit.model.problems import Problem
+from tensorcore_audit.model.report import OpRecord, Report
 from tensorcore_audit.render.text import op_summary, printable
 
 
@@ -14,28 +15,34 @@ def _add(parent: ElementTree.Element, tag: str, text: str = "", **attributes: st
     return element
 
 
+def _add_op(suite: ElementTree.Element, op: OpRecord) -> None:
+    case = _add(suite, "testcase", classname=op.input, name=f"{op.site} {op.mode or ''}".strip())
+    if op.verdict == "violation":
+        _add(case, "failure", op.remedy or "", type=op.cause or "", message=f"{op.cause}: {op_summary(op)}")
+    elif op.exemption:
+        _add(case, "skipped", message=f"{op.exemption.kind}: {op.exemption.reason}")
+
+
+def _add_problem(suite: ElementTree.Element, problem: Problem) -> None:
+    case = _add(suite, "testcase", classname=problem.file or "policy", name=problem.heading)
+    if problem.severity == "error":
+        _add(case, "failure", type=problem.code, message=problem.message)
+    else:
+        _add(case, "system-out", problem.message)
+
+
 def to_junit(report: Report) -> str:
     root = ElementTree.Element("testsuites")
     suite = _add(root, "testsuite", name="tensorcore-audit")
-    for op in (op for op in report.ops if op.unit != "memory"):
-        case = _add(suite, "testcase", classname=op.input, name=f"{op.site} {op.mode or ''}".strip())
-        if op.verdict == "violation":
-            _add(
-                case, "failure", op.remedy or "", type=op.cause or "", message=f"{op.cause}: {op_summary(op)}"
-            )
-        elif op.exemption:
-            _add(case, "skipped", message=f"{op.exemption.kind}: {op.exemption.reason}")
+    for op in report.ops:
+        if op.unit != "memory":
+            _add_op(suite, op)
     for problem in report.problems:
-        case = _add(suite, "testcase", classname=problem.file or "policy", name=problem.heading)
-        if problem.severity == "error":
-            _add(case, "failure", type=problem.code, message=problem.message)
-        else:
-            _add(case, "system-out", problem.message)
-    if not len(suite) or not (
-        report.passed or suite.findall("*/failure")
-    ):  # all memory, or failed by --strict
+        _add_problem(suite, problem)
+    failed_by_strict = not report.passed and not suite.findall("*/failure")
+    if failed_by_strict or not len(suite):
         case = _add(suite, "testcase", classname="tensorcore-audit", name="gate")
-        if not report.passed:
+        if failed_by_strict:
             _add(case, "failure", type="strict", message="warnings fail under --strict")
     counts = {
         "tests": list(suite),

@@ -11,6 +11,12 @@ LIBRARIES = (
                 r"cutlass\w*::Kernel2?<\w+::reduction::|^_ZN\d+cutlass\w+?6KernelINS_9reduction",
                 whole=True,
             ),
+            NameRule("memory", r"^cutlass3x_\w+_[12]sm_(?:stream_k_)?assistant$"),
+            NameRule(
+                "memory",
+                rf"(?:{CUTLASS_KERNEL})\w+::transform::kernel::SM90StructuredSparseCompressor<",
+                whole=True,
+            ),
         ),
         matrix=(
             NameRule("cuda_core", r"^cutlass\w*_simt_"),

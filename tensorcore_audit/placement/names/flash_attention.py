@@ -15,6 +15,7 @@ LIBRARIES = (
                 r"FlashAttn(?:FwdCombine|BwdP(?:re|ost)process)|prepare_varlen_num_blocks",
                 whole=True,
             ),
+            NameRule("memory", r"^fmha_bwd_dot_do_o_kernel$"),
         ),
         matrix=(
             NameRule(

@@ -13,7 +13,7 @@ LIBRARIES = (
             NameRule("cuda_core", r"^tensorrt_llm::.*masked_multihead_attention_kernel$", cause=Cause.GEMV),
             NameRule(
                 "cuda_core",
-                r"^tensorrt_llm::kernels::weight_only::kernel$",
+                r"^tensorrt_llm::(?:_v\d+::)?kernels::weight_only::kernel$",
                 kind="matmul",
                 cause=Cause.DEQUANT_GEMV,
             ),
@@ -21,7 +21,7 @@ LIBRARIES = (
         memory=(
             NameRule(
                 "memory",
-                r"^moe::dev::(?:routing|finalize|activation)|^tensorrt_llm::kernels::quantize_|^genericReformat::|^cuInt8::",
+                r"^moe::dev::(?:routing|finalize|activation)|^tensorrt_llm::(?:_v\d+::)?kernels::quantize_|^genericReformat::|^cuInt8::",
             ),
             NameRule("memory", r"^__myl_(?!.*(?:Fc|Mat|Cor|Conv|Gem|Mha|Mul.*Sum))"),
         ),

@@ -136,12 +136,8 @@ _ROWS = (
     ),
     _uncertain("attention", "_native_multi_head_attention _transformer_encoder_layer_fwd"),
     AtenOp("recurrence", "lstm gru rnn_tanh rnn_relu", "a _ params _ _ _ _ _ batch_first", sizing.recurrence),
-    AtenOp(
-        "recurrence",
-        "_cudnn_rnn _cudnn_rnn_backward",
-        "a params _ _ _ _ _ _ _ _ batch_first",
-        sizing.recurrence,
-    ),
+    AtenOp("recurrence", "_cudnn_rnn", f"a params {'_ ' * 8}batch_first", sizing.recurrence),
+    AtenOp("recurrence", "_cudnn_rnn_backward", f"a params {'_ ' * 12}batch_first", sizing.recurrence),
     AtenOp(
         "recurrence",
         "lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell",

@@ -20,7 +20,7 @@ DEVICE_CODE = Reader(
         is_hand_written=False,
         absent_kernel_is_gap=True,
     ),
-    "a binary, CUDA source",
+    "a binary or CUDA source",
     _is_device_code,
     f"{__name__}.reader",
 )

@@ -1,26 +1,9 @@
-"""Work that leaves tensor cores is caught, also where a baseline or a gain elsewhere could mask it."""
-
-from pathlib import Path
+"""`baseline` masks no later regression, and `prune` drops nothing that is needed."""
 
 import pytest
 
+from tests.inputs.short_plans import LARGE, SMALL, plan
 from tests.support import tca, write
-
-SMALL, LARGE = "rows = 16\nn = 16\nk = 16", "rows = 4096\nn = 4096\nk = 4096"
-RANGE = "rows = [1, 1024]\nn = 4096\nk = 4096"
-
-
-def plan(*ops, name="plan.toml"):
-    tables = (
-        f'[[op]]\nsite = "{site}"\nop = "linear"\ndtype = "{dtype}"\n{keys}\n' for site, dtype, keys in ops
-    )
-    return write(name, 'target = "H100"\n' + "".join(tables))
-
-
-def summary(name, tensor, scalar):
-    rows = (("ampere_fp16_s16816gemm_fp16_128x128", tensor), ("ampere_sgemm_128x64_nn", scalar))
-    lines = "".join(f"{count * 1000},{count},{kernel}\n" for kernel, count in rows if count)
-    return write(name, f"Total Time (ns),Instances,Name\n{lines}")
 
 
 @pytest.mark.parametrize(
@@ -76,35 +59,3 @@ def test_prune_takes_a_whole_string_whose_last_line_looks_like_a_comment():
     policy = write("exemptions.toml", "version = 1\n" + entry.format("mm").rstrip() + entry.format("gone"))
     tca("prune", plan(("mm", "f32", LARGE)))
     assert policy.read_text() == "version = 1\n" + entry.format("mm")
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "code"),
-    [
-        ([("a", "f16", LARGE), ("b", "f32", SMALL)], [("c", "f32", LARGE), ("d", "f16", SMALL)], 1),
-        ([("a", "f16", LARGE), ("b", "f32", SMALL)], [("a", "f16", SMALL), ("b", "f32", LARGE)], 1),
-        (
-            [("a", "f16", f"{LARGE}\ncount = 9"), ("b", "f32", LARGE)],
-            [("a", "f16", LARGE), ("b", "f32", f"{LARGE}\ncount = 9")],
-            1,
-        ),
-        ([("a", "f16", RANGE)], [("a", "f32", RANGE)], 1),
-        ([("a", "f16", RANGE)], [("a", "f16", f"{RANGE}\nkernels = []")], 1),
-        ([("a", "f32", RANGE)], [("a", "f16", RANGE)], 0),
-        ([("a", "f16", LARGE)], [("a", "f16", LARGE), ("b", "f32", SMALL)], 0),
-        ([("a", "f16", LARGE), ("b", "f32", LARGE)], [("a", "f16", SMALL), ("b", "f32", SMALL)], 0),
-    ],
-)
-def test_diff_weighs_the_work_that_moved(old, new, code):
-    assert tca("diff", plan(*old, name="old.toml"), plan(*new, name="new.toml")).code == code
-
-
-@pytest.mark.parametrize(("new", "code"), [((500, 50), 0), ((20, 2), 0), ((250, 300), 1), ((10, 12), 1)])
-def test_diff_does_not_depend_on_the_length_of_a_recording(new, code):
-    assert tca("diff", summary("old.csv", 100, 10), summary("new.csv", *new)).code == code
-
-
-def test_our_own_output_in_a_folder_is_not_taken_for_an_input():
-    plan(("mm", "f16", LARGE))
-    assert [tca("check", ".", "-o", "audit.json").code for _ in range(2)] == [0, 0]
-    assert Path("audit.json").exists()

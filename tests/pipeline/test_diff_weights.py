@@ -1,0 +1,38 @@
+"""`diff` catches work that left tensor cores, also where a gain elsewhere could mask it."""
+
+import pytest
+
+from tests.inputs.short_plans import LARGE, RANGE, SMALL, plan
+from tests.support import tca, write
+
+
+def summary(name, tensor, scalar):
+    rows = (("ampere_fp16_s16816gemm_fp16_128x128", tensor), ("ampere_sgemm_128x64_nn", scalar))
+    lines = "".join(f"{count * 1000},{count},{kernel}\n" for kernel, count in rows if count)
+    return write(name, f"Total Time (ns),Instances,Name\n{lines}")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "code"),
+    [
+        ([("a", "f16", LARGE), ("b", "f32", SMALL)], [("c", "f32", LARGE), ("d", "f16", SMALL)], 1),
+        ([("a", "f16", LARGE), ("b", "f32", SMALL)], [("a", "f16", SMALL), ("b", "f32", LARGE)], 1),
+        (
+            [("a", "f16", f"{LARGE}\ncount = 9"), ("b", "f32", LARGE)],
+            [("a", "f16", LARGE), ("b", "f32", f"{LARGE}\ncount = 9")],
+            1,
+        ),
+        ([("a", "f16", RANGE)], [("a", "f32", RANGE)], 1),
+        ([("a", "f16", RANGE)], [("a", "f16", f"{RANGE}\nkernels = []")], 1),
+        ([("a", "f32", RANGE)], [("a", "f16", RANGE)], 0),
+        ([("a", "f16", LARGE)], [("a", "f16", LARGE), ("b", "f32", SMALL)], 0),
+        ([("a", "f16", LARGE), ("b", "f32", LARGE)], [("a", "f16", SMALL), ("b", "f32", SMALL)], 0),
+    ],
+)
+def test_diff_weighs_the_work_that_moved(old, new, code):
+    assert tca("diff", plan(*old, name="old.toml"), plan(*new, name="new.toml")).code == code
+
+
+@pytest.mark.parametrize(("new", "code"), [((500, 50), 0), ((20, 2), 0), ((250, 300), 1), ((10, 12), 1)])
+def test_diff_does_not_depend_on_the_length_of_a_recording(new, code):
+    assert tca("diff", summary("old.csv", 100, 10), summary("new.csv", *new)).code == code
