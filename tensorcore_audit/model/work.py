@@ -83,7 +83,7 @@ class Conv(_Work, frozen=True):
 
     def essentials(self) -> "Conv":
         details = ["stride", "padding", "dilation", "layout", "out_size" if self.transposed else "size"]
-        if self.filter is None:  # then the channels give no side of the GEMM
+        if None in (self.filter, self.groups):  # then the channels give no side of the GEMM
             details += ["in_channels", "out_channels"]
         return structs.replace(self, **dict.fromkeys(details))
 
