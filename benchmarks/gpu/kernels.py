@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from benchmarks.gpu.job import Job
 from benchmarks.table import Finding, judged, not_run
-from tensorcore_audit.bench.arena import Arena, WrongResult
-from tensorcore_audit.bench.contenders import Builder, catalog
+from tensorcore_audit.bench.catalog import catalog
+from tensorcore_audit.bench.checking import WrongResult
+from tensorcore_audit.bench.contenders import ContenderBuilder
 from tensorcore_audit.bench.device import open_gpu
-from tensorcore_audit.bench.problem import Problem
-from tensorcore_audit.bench.timer import open_timer
+from tensorcore_audit.bench.kinds.matmul import Matmul
+from tensorcore_audit.bench.libraries import Libraries
+from tensorcore_audit.bench.preparing import Side, checked_launchers
 
 # m, n, k and batch: the smallest, ragged in every axis, whole tiles, and several tiles with a remainder.
 _EDGES = ((1, 1, 1, 1), (3, 5, 7, 2), (17, 33, 70, 1), (16, 128, 256, 2), (130, 131, 136, 1))
@@ -16,16 +18,20 @@ _LARGE = ((1, 4096, 4096), (9, 1000, 4099), (512, 512, 1024))
 
 
 def _compare(name: str, shapes: Sequence[tuple[int, ...]]) -> Iterator[Finding]:
-    with open_gpu() as gpu, open_timer(gpu) as timer:
-        arena, builder = Arena(gpu, timer, None), Builder(gpu.identity.target, use_cache=True)
+    with open_gpu() as gpu:
+        builder = ContenderBuilder(gpu.identity.target, use_cache=True)
         right = 0
         for kernel, entry in catalog().items():
-            if entry.unit == "tensor_core" and not builder.target.multiplies(entry.dtype):
+            if entry.kind != Matmul.name:
+                yield not_run(kernel, f"this check has no shapes for a {entry.kind}")
+                continue
+            if not entry.runs_on(builder.target):
                 yield not_run(kernel, f"{builder.target} has no tensor cores for {entry.dtype}")
                 continue
+            side = Side([builder.shipped(kernel)])
             try:
                 for shape in shapes:
-                    with arena.checked(Problem(entry.dtype, *shape), ([builder.shipped(kernel)], None)):
+                    with checked_launchers(gpu, Libraries({}), Matmul(entry.dtype, *shape), side):
                         pass
             except WrongResult as error:
                 yield judged(f"{kernel} at {'×'.join(map(str, shape))}", str(error), "matches numpy", False)

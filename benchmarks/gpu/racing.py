@@ -3,30 +3,35 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from tensorcore_audit.bench.arena import Arena, open_arena
-from tensorcore_audit.bench.contenders import Builder
-from tensorcore_audit.bench.device import Run, open_gpu
-from tensorcore_audit.bench.problem import Problem
+from tensorcore_audit.bench.contenders import ContenderBuilder
+from tensorcore_audit.bench.device import Launcher, open_gpu
+from tensorcore_audit.bench.kinds.registry import KINDS
+from tensorcore_audit.bench.kinds.workload import Workload
+from tensorcore_audit.bench.preparing import Side, checked_launchers
+from tensorcore_audit.bench.runner import ContestRunner, open_runner
 from tensorcore_audit.policy.statistics import estimate
 
 
 @contextmanager
-def gpu_arena() -> Iterator[Arena]:
-    with open_gpu() as gpu, open_arena(gpu) as arena:
-        yield arena
+def gpu_runner() -> Iterator[ContestRunner]:
+    with open_gpu() as gpu, open_runner(gpu, KINDS) as runner:
+        yield runner
 
 
 @contextmanager
-def checked_runs(
-    arena: Arena, problem: Problem, *kernels: str, cublaslt: bool = False
-) -> Iterator[dict[str, Run]]:
-    """With `cublaslt`, its tensor-core algorithms join the kernels."""
-    builder = Builder(arena.gpu.identity.target, use_cache=True)
-    with arena.checked(problem, ([builder.shipped(name) for name in kernels], cublaslt or None)) as (runs,):
-        yield runs
+def shipped_launchers(
+    runner: ContestRunner, workload: Workload, *kernels: str, with_library: bool = False
+) -> Iterator[dict[str, Launcher]]:
+    """`with_library` adds the tensor-core algorithms of the workload's library."""
+    builder = ContenderBuilder(runner.gpu.identity.target, use_cache=True)
+    side = Side([builder.shipped(name) for name in kernels])
+    if with_library:
+        side = side._replace(library_unit="tensor_core")
+    with checked_launchers(runner.gpu, runner.libraries, workload, side) as (launchers,):
+        yield launchers
 
 
-def medians_us(arena: Arena, runs: Mapping[str, Run]) -> dict[str, float]:
+def medians_us(runner: ContestRunner, launchers: Mapping[str, Launcher]) -> dict[str, float]:
     """Each is a side of its own, so that the timer drops none for being slow."""
-    sides = arena.timer.race(*({name: run} for name, run in runs.items()))
+    sides = runner.timer.race(*({name: launch} for name, launch in launchers.items()))
     return {name: estimate(samples).median for side in sides for name, samples in side.items()}

@@ -8,21 +8,22 @@ from multiprocessing import get_context
 from benchmarks.corpus import Unavailable
 from benchmarks.gpu.job import Job
 from benchmarks.gpu.pytorch import cuda_torch
-from benchmarks.gpu.racing import checked_runs, gpu_arena, medians_us
+from benchmarks.gpu.racing import gpu_runner, medians_us, shipped_launchers
 from benchmarks.table import Finding, judged, not_run
-from tensorcore_audit.bench.problem import Problem
+from tensorcore_audit.bench.kinds.matmul import Matmul
+from tensorcore_audit.model.dtypes import Dtype
 
 _SHORTEST_US = 50  # Triton does not hide the launch latency, which would dominate below this
 # One bound by memory, one by tensor cores and one by CUDA cores; each over 50 µs on Hopper.
 _WORKLOADS = {
-    "gemv_f16": ("f16", 1, 16384, 8192),
-    "wmma_gemm_f16": ("f16", 2048, 4096, 2048),
-    "tiled_gemm_s8": ("s8", 2048, 2048, 2048),
+    "gemv_f16": (Dtype.F16, 1, 16384, 8192),
+    "wmma_gemm_f16": (Dtype.F16, 2048, 4096, 2048),
+    "tiled_gemm_s8": (Dtype.S8, 2048, 2048, 2048),
 }
 
 
-def _problems(job: Job) -> dict[str, Problem]:
-    return {name: Problem(dtype, *map(job.size, sizes)) for name, (dtype, *sizes) in _WORKLOADS.items()}
+def _workloads(job: Job) -> dict[str, Matmul]:
+    return {name: Matmul(dtype, *map(job.size, sizes)) for name, (dtype, *sizes) in _WORKLOADS.items()}
 
 
 def agreement(name: str, first: float, second: float, limit: float) -> Finding:
@@ -32,10 +33,10 @@ def agreement(name: str, first: float, second: float, limit: float) -> Finding:
 
 def _one_run(job: Job) -> dict[str, float]:
     times: dict[str, float] = {}
-    with gpu_arena() as arena:
-        for name, problem in _problems(job).items():
-            with checked_runs(arena, problem, name) as runs:
-                times |= medians_us(arena, runs)
+    with gpu_runner() as runner:
+        for name, workload in _workloads(job).items():
+            with shipped_launchers(runner, workload, name) as launchers:
+                times |= medians_us(runner, launchers)
     return times
 
 
@@ -54,11 +55,11 @@ def against_triton(job: Job) -> Iterator[Finding]:
     except ImportError as error:
         raise Unavailable("Triton is not installed") from error
     # do_bench flushes and records its events on torch's current stream, so that has to be ours.
-    with gpu_arena() as arena, torch.cuda.stream(torch.cuda.ExternalStream(arena.gpu.stream.handle)):
-        for name, problem in _problems(job).items():
-            with checked_runs(arena, problem, name) as runs:
-                ours = medians_us(arena, runs)[name]
-                theirs = 1000 * do_bench(runs[name], return_mode="median")
+    with gpu_runner() as runner, torch.cuda.stream(torch.cuda.ExternalStream(runner.gpu.stream.handle)):
+        for name, workload in _workloads(job).items():
+            with shipped_launchers(runner, workload, name) as launchers:
+                ours = medians_us(runner, launchers)[name]
+                theirs = 1000 * do_bench(launchers[name], return_mode="median")
             label = f"{name} against do_bench"
             if ours > _SHORTEST_US:
                 yield agreement(label, ours, theirs, 0.05)

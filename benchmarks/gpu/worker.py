@@ -9,7 +9,8 @@ from benchmarks.corpus import Unavailable
 from benchmarks.gpu import evidence, kernels, sanitizer, throughput, timing, trace
 from benchmarks.gpu.job import Check, Job
 from benchmarks.table import Finding, judged, not_run
-from tensorcore_audit.bench.arena import WrongResult
+from tensorcore_audit.bench.checking import WrongResult
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.problems import AuditError
 
 # The first fills the cache of compiled kernels. The slowest is last, so that it cannot starve the rest.
@@ -24,7 +25,7 @@ CHECKS: dict[str, Check] = {
     "sanitizer": sanitizer.sanitize,
 }
 _SANITIZER_WORKLOAD: dict[str, Check] = {"edges": kernels.edge_shapes}
-_CANNOT_RUN = ("no-gpu", "missing-tool")
+_CANNOT_RUN = (Code.NO_GPU, Code.MISSING_TOOL)
 UNMET = 3  # an exit code; 1 is Python's for a crash
 
 

@@ -1,13 +1,11 @@
 """Compiled kernels that can enter a race, each with its unit confirmed by our own scan."""
 
 import operator
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-import tomli
-
+from tensorcore_audit.bench.catalog import catalog
+from tensorcore_audit.bench.kinds.workload import Workload
 from tensorcore_audit.binaries.compiling import compiler
 from tensorcore_audit.binaries.compiling.source import parse_flags
 from tensorcore_audit.binaries.containers.cubin import parameter_sizes
@@ -17,23 +15,12 @@ from tensorcore_audit.binaries.shipped import KERNELS
 from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.dtypes import Dtype
 from tensorcore_audit.model.graph import Kernel, Launch
-from tensorcore_audit.model.launching import MATRICES
 from tensorcore_audit.model.machine_code import MachineCode
 from tensorcore_audit.model.problems import refusal
 from tensorcore_audit.model.sizes import Rows
 from tensorcore_audit.model.targets import Target
 from tensorcore_audit.model.units import UnitName
-from tensorcore_audit.readers.plan.kernels import find_entry, parse_launch
-from tensorcore_audit.readers.plan.keys import LaunchEntry
-
-
-class CatalogEntry(msgspec.Struct):
-    source: str
-    entry: str
-    dtype: str
-    unit: UnitName
-    launch: LaunchEntry
-    max_rows: int | None = None
+from tensorcore_audit.readers.plan.kernels import find_entry
 
 
 class Contender(NamedTuple):
@@ -46,18 +33,20 @@ class Contender(NamedTuple):
     digest: str | None = None  # of a plan's kernel
     serves: tuple[Rows, ...] = ()  # of a plan's rival, which need not work at other rows
 
+    @property
+    def output_dtype(self) -> Dtype | None:
+        """Where its launch names one."""
+        return Dtype(self.launch.out) if self.launch.out else None
+
+    def is_worth_racing_at(self, m: int) -> bool:
+        return not self.max_rows or m <= self.max_rows
+
     def may_fail_at(self, m: int) -> bool:
         return bool(self.serves) and not any(rows.first <= m <= rows.last for rows in self.serves)
 
     @property
     def uses_tf32(self) -> bool:
-        return any(atom.endswith(".tf32") for atom in self.code.atoms)
-
-
-@cache
-def catalog() -> dict[str, CatalogEntry]:
-    table = tomli.loads((KERNELS / "catalog.toml").read_text(encoding="utf-8"))["kernels"]
-    return msgspec.convert(table, dict[str, CatalogEntry])
+        return any(atom.endswith(f".{Dtype.TF32}") for atom in self.code.atoms)
 
 
 def load_kernel(path: Path, entry: str, options: ScanOptions) -> tuple[MachineCode, bytes, list[int]]:
@@ -79,31 +68,43 @@ def load_kernel(path: Path, entry: str, options: ScanOptions) -> tuple[MachineCo
     )
 
 
-class Builder:
+def _check_arguments(contender: Contender, buffers: tuple[str, ...], plan: Path) -> None:
+    args, sizes = contender.launch.args, contender.parameters
+    allowed = [(8,) if each in buffers else (4, 8) for each in args]
+    if len(sizes) != len(allowed) or not all(map(operator.contains, allowed, sizes)):
+        message = (
+            f"the launch of {contender.name} passes {len(args)} arguments, but the kernel takes "
+            f"{len(sizes)}, of {sizes} bytes; only pointers and 4- or 8-byte numbers can be passed"
+        )
+        raise refusal(Code.BAD_VALUE, message, plan)
+
+
+class ContenderBuilder:
+    """Compiles each kernel once, for one target."""
+
     def __init__(self, target: Target, *, use_cache: bool) -> None:
         self.target, self._use_cache = target, use_cache
         self._built: dict[object, Contender] = {}
 
-    def ours(self, dtype: str, unit: UnitName) -> list[Contender]:
-        if unit == "tensor_core" and not self.target.multiplies(Dtype(dtype)):
-            return []
+    def shipped_for(self, workload: Workload, unit: UnitName) -> list[Contender]:
         return [
-            self.shipped(name) for name, each in catalog().items() if (each.dtype, each.unit) == (dtype, unit)
+            self.shipped(name)
+            for name, entry in catalog().items()
+            if entry.unit == unit and workload.admits(entry) and entry.runs_on(self.target)
         ]
 
     def shipped(self, name: str) -> Contender:
         if name not in self._built:
             entry = catalog()[name]
-            loaded = load_kernel(
-                KERNELS / entry.source, entry.entry, ScanOptions(self.target, cache=self._use_cache)
-            )
-            if loaded[0].unit != entry.unit:
-                message = f"{name} should be {entry.unit}, but compiles to {loaded[0].unit} for {self.target}"
-                raise refusal(Code.FALSE_CLAIM, message, KERNELS / entry.source)
-            self._built[name] = Contender(name, *loaded, parse_launch(entry.launch), entry.max_rows)
+            source, options = KERNELS / entry.source, ScanOptions(self.target, cache=self._use_cache)
+            code, cubin, sizes = load_kernel(source, entry.entry, options)
+            if code.unit != entry.unit:
+                message = f"{name} should be {entry.unit}, but compiles to {code.unit} for {self.target}"
+                raise refusal(Code.FALSE_CLAIM, message, source)
+            self._built[name] = Contender(name, code, cubin, sizes, entry.parsed_launch(), entry.max_rows)
         return self._built[name]
 
-    def from_plan(self, kernel: Kernel, plan: Path) -> Contender | None:
+    def from_plan(self, kernel: Kernel, plan: Path, workload: Workload) -> Contender | None:
         """None for a kernel that the plan does not say how to launch."""
         supplied = kernel.supplied
         if not supplied or not supplied.launch:
@@ -111,15 +112,7 @@ class Builder:
         if supplied not in self._built:
             options = ScanOptions(self.target, parse_flags(supplied.flags, plan.parent), self._use_cache)
             code, cubin, sizes = load_kernel(supplied.source, supplied.entry, options)
-            allowed = [(8,) if each in MATRICES else (4, 8) for each in supplied.launch.args]
-            if len(sizes) != len(allowed) or not all(map(operator.contains, allowed, sizes)):
-                message = (
-                    f"the launch of {kernel.name} passes {len(supplied.launch.args)} "
-                    "arguments, but the kernel takes "
-                    f"{len(sizes)}, of {sizes} bytes; only pointers and 4- or 8-byte numbers can be passed"
-                )
-                raise refusal(Code.BAD_VALUE, message, plan)
-            self._built[supplied] = Contender(
-                kernel.name, code, cubin, sizes, supplied.launch, None, supplied.digest
-            )
+            contender = Contender(kernel.name, code, cubin, sizes, supplied.launch, digest=supplied.digest)
+            _check_arguments(contender, workload.buffer_names, plan)
+            self._built[supplied] = contender
         return self._built[supplied]

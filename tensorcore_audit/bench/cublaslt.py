@@ -1,23 +1,24 @@
 """cuBLASLt's algorithms as contenders, sorted by unit."""
 
 import ctypes
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from ctypes import byref, c_float, c_int, c_int32, c_int64, c_size_t, c_uint64, c_void_p, sizeof
-from typing import Any
+from typing import Any, NamedTuple, Self
 
-from tensorcore_audit.bench.device import Gpu, Run
-from tensorcore_audit.bench.problem import Problem
+from tensorcore_audit.bench.device import Gpu, Launcher
+from tensorcore_audit.bench.elements import ELEMENTS
+from tensorcore_audit.bench.libraries import Library
 from tensorcore_audit.binaries import toolkit
 from tensorcore_audit.model.codes import Code
+from tensorcore_audit.model.dtypes import Dtype
 from tensorcore_audit.model.problems import refusal
+from tensorcore_audit.model.units import UnitName
 
 WORKSPACE_BYTES = 32 << 20  # what NVIDIA recommends from Hopper on
 _LIBRARIES = ("libcublasLt.so.13", "libcublasLt.so.12")
 _ASKED, _RACED = 16, 4  # algorithms: the heuristic's first choice is not always the fastest
 
-# From library_types.h, cublas_api.h and cublasLt.h.
-_DATA_TYPES = {"f32": 0, "tf32": 0, "f16": 2, "s8": 3, "s32": 10, "bf16": 14}
+# From cublas_api.h and cublasLt.h.
 _COMPUTE_32F, _COMPUTE_32I, _COMPUTE_TF32 = 68, 72, 77
 _DESC_TRANSA, _TRANSPOSED = 3, 1
 _LAYOUT_BATCH_COUNT, _LAYOUT_BATCH_STRIDE = 5, 6
@@ -36,12 +37,46 @@ class _Heuristic(ctypes.Structure):
     )
 
 
-class CublasLt:
+class Matrix(NamedTuple):
+    """A densely packed batch of row-major matrices on the GPU."""
+
+    address: int
+    dtype: Dtype
+    batch: int
+    rows: int
+    columns: int
+
+
+class _Arithmetic(NamedTuple):
+    compute_type: int
+    scale_dtype: Dtype  # of alpha and beta
+    scale_ctype: Any
+
+
+def _arithmetic(operands: Dtype, unit: UnitName) -> _Arithmetic:
+    if operands.is_integer:
+        return _Arithmetic(_COMPUTE_32I, Dtype.S32, c_int32)
+    if unit == "tensor_core" and operands.on_tensor_cores is Dtype.TF32:
+        return _Arithmetic(_COMPUTE_TF32, Dtype.F32, c_float)
+    return _Arithmetic(_COMPUTE_32F, Dtype.F32, c_float)
+
+
+class CublasLt(Library):
+    name = "cuBLASLt"
+    evidence_key = "cublasLt"
+    distribution = "nvidia-cublas"
+
     def __init__(self, library: ctypes.CDLL, gpu: Gpu, workspace: int, stack: ExitStack) -> None:
         self._library, self._gpu, self._workspace = library, gpu, workspace
         self._handle = self._create(stack, "")
         library.cublasLtGetVersion.restype = c_size_t
         self.version = str(library.cublasLtGetVersion())
+
+    @classmethod
+    def open(cls, gpu: Gpu, stack: ExitStack) -> Self | None:
+        if not (library := _load()):
+            return None
+        return cls(library, gpu, stack.enter_context(gpu.buffer(WORKSPACE_BYTES)), stack)
 
     def _call(self, name: str, *args: Any, tolerate: tuple[int, ...] = ()) -> None:
         status = getattr(self._library, f"cublasLt{name}")(*args)
@@ -57,71 +92,53 @@ class CublasLt:
     def _set(self, kind: str, handle: c_void_p, attribute: int, value: Any) -> None:
         self._call(f"{kind}SetAttribute", handle, attribute, byref(value), c_size_t(sizeof(value)))
 
-    def _layout(self, stack: ExitStack, dtype: str, rows: int, columns: int, batch: int) -> c_void_p:
-        layout = self._create(
-            stack, "MatrixLayout", _DATA_TYPES[dtype], c_uint64(rows), c_uint64(columns), c_int64(rows)
-        )
-        self._set("MatrixLayout", layout, _LAYOUT_BATCH_COUNT, c_int32(batch))
+    def _layout(self, stack: ExitStack, matrix: Matrix) -> c_void_p:
+        """cuBLAS is column-major, so it sees the transpose."""
+        code, rows, columns = ELEMENTS[matrix.dtype].cuda_code, matrix.columns, matrix.rows
+        layout = self._create(stack, "MatrixLayout", code, c_uint64(rows), c_uint64(columns), c_int64(rows))
+        self._set("MatrixLayout", layout, _LAYOUT_BATCH_COUNT, c_int32(matrix.batch))
         self._set("MatrixLayout", layout, _LAYOUT_BATCH_STRIDE, c_int64(rows * columns))
         return layout
 
-    def _uses_tensor_cores(self, result: _Heuristic) -> bool:
+    def _unit_of(self, result: _Heuristic) -> UnitName:
         flags, written = c_uint64(), c_size_t()
         size = c_size_t(sizeof(flags))
         self._call(
             "MatmulAlgoCapGetAttribute", byref(result), _CAP_IMPL_FLAGS, byref(flags), size, byref(written)
         )
-        return bool(flags.value & _TENSOR_OPS)
+        return "tensor_core" if flags.value & _TENSOR_OPS else "cuda_core"
 
-    def algorithms(
-        self, stack: ExitStack, problem: Problem, pointers: dict[str, int], *, tensor: bool
-    ) -> list[Run]:
-        """Valid until `stack` closes. In cuBLAS's column-major terms, C' = B A' with B transposed."""
-        dtype, m, n, k, batch = problem
-        floating = _COMPUTE_TF32 if tensor and dtype in ("f32", "tf32") else _COMPUTE_32F
-        compute, scale_type, scalar = (
-            (_COMPUTE_32I, "s32", c_int32) if dtype == "s8" else (floating, "f32", c_float)
-        )
-        desc = self._create(stack, "MatmulDesc", compute, _DATA_TYPES[scale_type])
-        self._set("MatmulDesc", desc, _DESC_TRANSA, c_int32(_TRANSPOSED))
-        b, a, c = (
-            self._layout(stack, *each, batch) for each in ((dtype, k, n), (dtype, k, m), (problem.out, n, m))
-        )
+    def _best_algorithms(
+        self, stack: ExitStack, operation: c_void_p, layouts: tuple[c_void_p, ...], unit: UnitName
+    ) -> list[_Heuristic]:
+        unwanted = _FMA if unit == "tensor_core" else _TENSOR_OPS
         preference = self._create(stack, "MatmulPreference")
         self._set("MatmulPreference", preference, _PREF_WORKSPACE, c_uint64(WORKSPACE_BYTES))
-        self._set(
-            "MatmulPreference", preference, _PREF_IMPL_MASK, c_uint64(~(_FMA if tensor else _TENSOR_OPS))
-        )
+        self._set("MatmulPreference", preference, _PREF_IMPL_MASK, c_uint64(~unwanted))
         results, count = (_Heuristic * _ASKED)(), c_int()
-        query = (self._handle, desc, b, a, c, c, preference, _ASKED, results, byref(count))
+        query = (self._handle, operation, *layouts, preference, _ASKED, results, byref(count))
         self._call("MatmulAlgoGetHeuristic", *query, tolerate=_NOT_SUPPORTED)
-        b_at, a_at, c_at = (c_void_p(pointers[name]) for name in "bac")
-        operands = (
-            self._handle,
-            desc,
-            byref(scalar(1)),
-            b_at,
-            b,
-            a_at,
-            a,
-            byref(scalar(0)),
-            c_at,
-            c,
-            c_at,
-            c,
-        )
-
-        def runner(result: _Heuristic) -> Callable[[], None]:
-            rest = (byref(result), c_void_p(self._workspace), c_size_t(WORKSPACE_BYTES))
-            return lambda: self._call("Matmul", *operands, *rest, c_void_p(self._gpu.stream.handle))
-
         # The mask is a request; what each algorithm says of itself decides its side.
-        usable = [
-            each
-            for each in results[: count.value]
-            if not each.state and self._uses_tensor_cores(each) == tensor
-        ]
-        return [runner(each) for each in usable[:_RACED]]
+        usable = [each for each in results[: count.value] if not each.state and self._unit_of(each) == unit]
+        return usable[:_RACED]
+
+    def algorithms(self, stack: ExitStack, a: Matrix, b: Matrix, c: Matrix, unit: UnitName) -> list[Launcher]:
+        """For C = A B', valid until `stack` closes. In cuBLAS's column-major terms that is C' = B A'."""
+        compute_type, scale_dtype, scale = _arithmetic(a.dtype, unit)
+        operation = self._create(stack, "MatmulDesc", compute_type, ELEMENTS[scale_dtype].cuda_code)
+        self._set("MatmulDesc", operation, _DESC_TRANSA, c_int32(_TRANSPOSED))
+        b_layout, a_layout, c_layout = (self._layout(stack, each) for each in (b, a, c))
+        product = (byref(scale(1)), c_void_p(b.address), b_layout, c_void_p(a.address), a_layout)
+        output = (c_void_p(c.address), c_layout)
+        addend = (byref(scale(0)), *output)
+        call = (self._handle, operation, *product, *addend, *output)
+
+        def launcher(algorithm: _Heuristic) -> Launcher:
+            rest = (byref(algorithm), c_void_p(self._workspace), c_size_t(WORKSPACE_BYTES))
+            return lambda: self._call("Matmul", *call, *rest, c_void_p(self._gpu.stream.handle))
+
+        layouts = (b_layout, a_layout, c_layout, c_layout)
+        return [launcher(each) for each in self._best_algorithms(stack, operation, layouts, unit)]
 
 
 def _load() -> ctypes.CDLL | None:
@@ -132,15 +149,3 @@ def _load() -> ctypes.CDLL | None:
         except OSError:
             continue
     return None
-
-
-@contextmanager
-def open_cublaslt(gpu: Gpu) -> Iterator[CublasLt | None]:
-    """None where the library is not installed."""
-    with ExitStack() as stack:
-        library = _load()
-        yield (
-            CublasLt(library, gpu, stack.enter_context(gpu.buffer(WORKSPACE_BYTES)), stack)
-            if library
-            else None
-        )

@@ -2,13 +2,13 @@
 
 import ctypes
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 
-from tensorcore_audit.bench.problem import Array
+from tensorcore_audit.bench.elements import Array
 from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.launching import Geometry
 from tensorcore_audit.model.problems import AuditError, refusal
@@ -19,7 +19,8 @@ _INIT_FAILURES = {34: "the NVIDIA driver is only a stub", 100: "the driver finds
 _OLDEST_DRIVER = 13000
 _SCALAR_FORMATS = {(int, 4): "i", (int, 8): "q", (float, 4): "f", (float, 8): "d"}
 
-Run = Callable[[], None]
+Launcher = Callable[[], None]  # queues one run of a kernel on the stream
+Addresses = Mapping[str, int]  # of buffers on the GPU, by name
 
 
 def _no_gpu(reason: str) -> AuditError:
@@ -39,6 +40,11 @@ def _driver() -> Any:
     except ImportError as error:
         raise _no_gpu(f"PyCUDA is not installed ({error}): install the `gpu` extra") from error
     return pycuda.driver
+
+
+def _parameter_format(argument: str | int | float, size: int) -> str:
+    """As the `struct` module spells it. A name stands for a buffer."""
+    return "P" if isinstance(argument, str) else _SCALAR_FORMATS[type(argument), size]
 
 
 class Gpu:
@@ -88,20 +94,18 @@ class Gpu:
         self.driver.memset_d8_async(address, byte, size, self.stream)
 
     def prepare(
-        self, cubin: bytes, symbol: str, sizes: list[int], geometry: Geometry, pointers: dict[str, int]
-    ) -> Run:
+        self, cubin: bytes, symbol: str, sizes: list[int], geometry: Geometry, addresses: Addresses
+    ) -> Launcher:
         if cubin not in self._modules:
             self._modules[cubin] = self.driver.module_from_buffer(cubin)
         function = self._modules[cubin].get_function(symbol)
-        pairs = zip(geometry.args, sizes, strict=True)
-        function.prepare(
-            "".join("P" if isinstance(arg, str) else _SCALAR_FORMATS[type(arg), size] for arg, size in pairs)
-        )
+        parameters = zip(geometry.args, sizes, strict=True)
+        function.prepare("".join(_parameter_format(*each) for each in parameters))
         if geometry.shared_bytes:  # with the static part, it may pass the default limit
             function.set_attribute(
                 self.driver.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES, geometry.shared_bytes
             )
-        args = [pointers[arg] if isinstance(arg, str) else arg for arg in geometry.args]
+        args = [addresses[arg] if isinstance(arg, str) else arg for arg in geometry.args]
         grid, block, shared = geometry.grid, geometry.block, geometry.shared_bytes
         return lambda: function.prepared_async_call(grid, block, self.stream, *args, shared_size=shared)
 

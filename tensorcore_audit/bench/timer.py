@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from tensorcore_audit.bench.contenders import load_kernel
-from tensorcore_audit.bench.device import Gpu, Run
+from tensorcore_audit.bench.device import Gpu, Launcher
 from tensorcore_audit.binaries.scan import ScanOptions
 from tensorcore_audit.binaries.shipped import KERNELS
 from tensorcore_audit.model.codes import Code
@@ -36,8 +36,8 @@ class Timer:
             cubin, code.symbol, sizes, geometry, {"flags": self._flags.base.get_device_pointer()}
         )
 
-    def sample_us(self, run: Run) -> float:
-        """`run` must have run before: loading a module would wait for the held stream."""
+    def sample_us(self, launch: Launcher) -> float:
+        """`launch` must have run before: loading a module would wait for the held stream."""
         (start, end), stream = self._events, self._gpu.stream
         for _ in range(_ATTEMPTS):
             self._gpu.fill(*self._flush)
@@ -45,7 +45,7 @@ class Timer:
             try:
                 self._hold()
                 start.record(stream)
-                run()
+                launch()
                 end.record(stream)
             finally:
                 self._flags[0] = 1
@@ -58,7 +58,7 @@ class Timer:
             "unset CUDA_LAUNCH_BLOCKING and run no profiler",
         )
 
-    def race(self, *sides: Mapping[str, Run]) -> list[dict[str, list[float]]]:
+    def race(self, *sides: Mapping[str, Launcher]) -> list[dict[str, list[float]]]:
         """Samples for each contender of each side. The order rotates, so that drift falls on all alike."""
         samples: list[dict[str, list[float]]] = [{name: [] for name in side} for side in sides]
         running = [(index, name) for index, side in enumerate(sides) for name in side]

@@ -56,6 +56,10 @@ class BenchFlags(NamedTuple):
     audit: AuditFlags
     output: Output
 
+    @property
+    def use_cache(self) -> bool:
+        return not self.audit.code.no_cache
+
 
 @click.command()
 @click.argument("inputs", nargs=-1, type=PATH, metavar="[INPUT]...")

@@ -1,15 +1,16 @@
 """The body of `bench`, apart from its options so that `--help` need not import it."""
 
 from contextlib import nullcontext
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
-from tensorcore_audit.bench.arena import open_arena
-from tensorcore_audit.bench.contenders import Builder
+from tensorcore_audit.bench.contenders import ContenderBuilder
 from tensorcore_audit.bench.device import Gpu, open_gpu
-from tensorcore_audit.bench.ledger import Ledger
-from tensorcore_audit.bench.schedule import Fixture, Selection, Skipped, schedule, shape_fixture, why_not
-from tensorcore_audit.bench.settle import Result, Settlement
-from tensorcore_audit.bench.tournament import run_contests
+from tensorcore_audit.bench.evidence_files import EvidenceFiles
+from tensorcore_audit.bench.kinds.matmul import Matmul
+from tensorcore_audit.bench.policy_update import PolicyUpdate
+from tensorcore_audit.bench.runner import open_runner
+from tensorcore_audit.bench.schedule import Schedule, Selection, schedule_ops, shipped_series
+from tensorcore_audit.bench.series import SeriesResult
 from tensorcore_audit.cli.bench import BenchFlags
 from tensorcore_audit.cli.upkeep import writable_policy
 from tensorcore_audit.model.codes import Code
@@ -18,23 +19,51 @@ from tensorcore_audit.model.problems import AuditError, Problem, refusal
 from tensorcore_audit.model.sizes import Rows
 from tensorcore_audit.model.targets import Target
 from tensorcore_audit.pipeline.run import AuditRun, run_audit
-from tensorcore_audit.policy.edit import PolicyEditor
 from tensorcore_audit.policy.evidence import SCHEMA, Evidence, Subject, evidence_json, rows_to_measure
-from tensorcore_audit.render.contests import render_results, render_schedule, render_skipped
+from tensorcore_audit.render.contests import render_results, render_schedule, render_skipped, schedule_json
 from tensorcore_audit.render.page import Page
 from tensorcore_audit.render.progress import progress_bar
-from tensorcore_audit.render.text import to_json
 
 _DRY_RUN_TARGET = Target(90)
+_EVIDENCE_CODES = (
+    Code.EVIDENCE_MISSING,
+    Code.EVIDENCE_STALE,
+    Code.EVIDENCE_UNDECIDED,
+    Code.EVIDENCE_REFUTES,
+    Code.EVIDENCE_CAVEAT,
+)
 
 
-class _Card(NamedTuple):
-    run: AuditRun | None
-    fixtures: list[Fixture]
-    skipped: list[Skipped]
+@dataclass
+class _Report:
+    """What there is to tell once the contests end."""
+
+    results: list[SeriesResult]
+    notes: list[str] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)  # what the gate now says of the evidence
+    stopped_by: BaseException | None = None
 
 
-def _check_gpu(wanted: Target | None, gpu: Gpu | None, label: str | None) -> None:
+def run_bench(flags: BenchFlags) -> int:
+    device = nullcontext() if flags.dry_run else open_gpu()
+    with device as gpu:
+        if flags.inputs:
+            audit = _audit_inputs(flags, gpu)
+            schedule = _schedule_inputs(audit, flags, gpu)
+            flags.output.guard([flags.evidence, *audit.files])
+        else:
+            audit = None
+            schedule = _schedule_shape(flags, gpu)
+            flags.output.guard([flags.evidence])
+        if gpu and schedule.series:
+            return _race(gpu, schedule, audit, flags)
+        flags.output.emit(
+            lambda page: render_schedule(page, schedule), {"json": lambda: schedule_json(schedule)}
+        )
+        return int(gpu is not None and any(each.is_measured for each in schedule.skipped))
+
+
+def _check_gpu(gpu: Gpu | None, wanted: Target | None, label: str | None = None) -> None:
     if wanted and gpu and not gpu.identity.counts_for(wanted):
         raise refusal(
             Code.WRONG_GPU,
@@ -43,126 +72,104 @@ def _check_gpu(wanted: Target | None, gpu: Gpu | None, label: str | None) -> Non
         )
 
 
-def _shape_card(flags: BenchFlags, gpu: Gpu | None) -> _Card:
-    _check_gpu(flags.audit.code.target, gpu, None)
-    present = gpu.identity.target if gpu else None
-    builder = Builder(
-        present or flags.audit.code.target or _DRY_RUN_TARGET, use_cache=not flags.audit.code.no_cache
-    )
-    (*m, n, k), dtype = flags.shape or [], (flags.dtype or Dtype.F16).value
-    subject = Subject(dtype, dtype, n, k, 1, ())
-    if obstacle := why_not(subject, builder, allows_tf32=bool(flags.audit.tf32)):
-        raise refusal(Code.BAD_VALUE, obstacle)
-    return _Card(
-        None,
-        [shape_fixture(subject, rows_to_measure(Rows(*flags.rows)) if flags.rows else m, builder)],
-        [],
-    )
+def _builder(flags: BenchFlags, gpu: Gpu | None, wanted: Target | None) -> ContenderBuilder:
+    """Compiles for the GPU that is here, and in a dry run for the one that is wanted."""
+    target = gpu.identity.target if gpu else wanted
+    return ContenderBuilder(target or _DRY_RUN_TARGET, use_cache=flags.use_cache)
 
 
-def _input_card(flags: BenchFlags, gpu: Gpu | None) -> _Card:
-    present = gpu.identity.target if gpu else None
+def _audit_inputs(flags: BenchFlags, gpu: Gpu | None) -> AuditRun:
+    """An input that needs a target and names none is audited for this GPU."""
     policy, _ = writable_policy(flags.audit.exemptions)
     try:
-        run = flags.audit.run(flags.inputs, policy)
+        return flags.audit.run(flags.inputs, policy)
     except AuditError as error:
-        if not present or error.problems[0].code != Code.MISSING_TARGET:
+        if not gpu or error.problems[0].code != Code.MISSING_TARGET:
             raise
-        run = flags.audit._replace(code=flags.audit.code._replace(target=present)).run(flags.inputs, policy)
-    for graph in run.graphs:
-        _check_gpu(graph.target, gpu, graph.input)
-    builder = Builder(
-        present or run.graphs[0].target or _DRY_RUN_TARGET, use_cache=not flags.audit.code.no_cache
-    )
-    selection = Selection(
-        flags.sites, flags.backlog, Rows(*flags.rows) if flags.rows else None, flags.audit.tf32
-    )
-    return _Card(run, *schedule(run.ops, selection, builder))
+    code = flags.audit.code._replace(target=gpu.identity.target)
+    return flags.audit._replace(code=code).run(flags.inputs, policy)
 
 
-def _list(card: _Card, flags: BenchFlags) -> None:
-    def draw(page: Page) -> None:
-        render_skipped(page, card.skipped)
-        render_schedule(page, card.fixtures)
-        if not card.fixtures and not card.skipped:
-            page.paragraph("No measured entry covers an op here. Choose ops with --site or --backlog.")
-
-    contests = [
-        {
-            "site": each.site,
-            "subject": each.subject,
-            "rows": each.rows,
-            "stand_in": each.stand_in,
-            "cuda_core": [contender.name for contender in each.cuda_core],
-            "tensor_core": [contender.name for contender in each.tensor_core],
-        }
-        for each in card.fixtures
-    ]
-    skipped = [{"site": each.site, "reason": each.reason} for each in card.skipped]
-    listing = {"schema": SCHEMA, "scheduled": contests, "skipped": skipped}
-    flags.output.emit(draw, {"json": lambda: to_json(listing)})
+def _schedule_inputs(audit: AuditRun, flags: BenchFlags, gpu: Gpu | None) -> Schedule:
+    for graph in audit.graphs:
+        _check_gpu(gpu, graph.target, graph.input)
+    extra_rows = Rows(*flags.rows) if flags.rows else None
+    selection = Selection(flags.sites, flags.backlog, extra_rows, flags.audit.tf32)
+    return schedule_ops(audit.ops, selection, _builder(flags, gpu, audit.graphs[0].target))
 
 
-def _settle(
-    run: AuditRun, ledger: Ledger, results: list[Result], *, write: bool
-) -> tuple[list[str], list[Problem]]:
-    """What was changed, and what the gate now says of the measured entries."""
-    path, changes = writable_policy(run.policy.path)[1], []
-    if write:
-        settlement = Settlement(PolicyEditor(path), ledger, run.ops, results)
-        settlement.apply()
-        changes = [f"{path}: {each}" for each in settlement.changes or ["nothing to change"]]
-    problems = run_audit(run.graphs, writable_policy(path)[0], run.options).problems
-    return changes, [problem for problem in problems if problem.code.startswith("evidence-")]
+def _schedule_shape(flags: BenchFlags, gpu: Gpu | None) -> Schedule:
+    wanted = flags.audit.code.target
+    _check_gpu(gpu, wanted)
+    builder = _builder(flags, gpu, wanted)
+    *m, n, k = flags.shape or []  # --rows may stand in for M
+    rows = rows_to_measure(Rows(*flags.rows)) if flags.rows else m
+    dtype = flags.dtype or Dtype.F16
+    workload = Matmul(dtype, rows[0], n, k)
+    if reason := workload.why_not(builder.target, allows_tf32=bool(flags.audit.tf32)):
+        raise refusal(Code.BAD_VALUE, reason)
+    subject = Subject(dtype=dtype.value, weights=dtype.value, n=n, k=k, batch=1, kernels=())
+    series = shipped_series(subject, workload, builder)
+    series.rows = rows
+    return Schedule([series], skipped=[])
 
 
-def _race(gpu: Gpu, card: _Card, flags: BenchFlags) -> int:
-    run = card.run
-    ledger = Ledger(gpu.identity, flags.evidence, run.policy.path.parent if run and run.policy.path else None)
-    results = [Result(fixture, [], []) for fixture in card.fixtures]
-    stopped: BaseException | None = None
-    notes, problems = list[str](), list[Problem]()
+def _race(gpu: Gpu, schedule: Schedule, audit: AuditRun | None, flags: BenchFlags) -> int:
+    policy_folder = audit.policy.path.parent if audit and audit.policy.path else None
+    files = EvidenceFiles(gpu.identity, flags.evidence, policy_folder)
+    report = _run_contests(gpu, schedule, files, use_cache=flags.use_cache)
+    report.notes += [f"evidence: {path}" for path in files.written]
+    if audit and not report.stopped_by:
+        path = writable_policy(audit.policy.path)[1]
+        if flags.write:
+            changes = PolicyUpdate(path, files, audit.ops, report.results).apply()
+            report.notes += [f"{path}: {each}" for each in changes or ["nothing to change"]]
+        problems = run_audit(audit.graphs, writable_policy(path)[0], audit.options).problems
+        report.problems = [each for each in problems if each.code in _EVIDENCE_CODES]
+    _show(report, gpu, schedule, flags)
+    return _exit_code(report)
+
+
+def _run_contests(gpu: Gpu, schedule: Schedule, files: EvidenceFiles, *, use_cache: bool) -> _Report:
+    """An interruption or a fault is held back, if there are finished contests to show first."""
+    report = _Report([SeriesResult(series, [], []) for series in schedule.series])
+    kinds = [type(series.workload) for series in schedule.series]
     try:
-        with open_arena(gpu, use_cache=not flags.audit.code.no_cache) as arena, progress_bar() as progress:
-            notes += (
-                []
-                if arena.blas
-                else ["cuBLASLt is not installed, so it was not raced: pip install nvidia-cublas"]
-            )
-            run_contests(arena, ledger, results, progress)
+        with open_runner(gpu, kinds, use_cache=use_cache) as runner, progress_bar() as progress:
+            report.notes += [
+                f"{library.name} is not installed, so it was not raced: pip install {library.distribution}"
+                for library in runner.libraries.missing
+            ]
+            runner.run_all(report.results, files, progress)
     except (KeyboardInterrupt, AuditError) as error:
-        if not any(result.contests for result in results):
+        if not any(result.contests for result in report.results):
             raise
-        stopped = error
-        notes.append("Stopped early. The finished contests are kept, and the exemptions are unchanged.")
-    notes += [f"evidence: {path}" for path in ledger.written]
-    if run and not stopped:
-        changes, problems = _settle(run, ledger, results, write=flags.write)
-        notes += changes
+        report.stopped_by = error
+        report.notes.append(
+            "Stopped early. The finished contests are kept, and the exemptions are unchanged."
+        )
+    return report
 
+
+def _show(report: _Report, gpu: Gpu, schedule: Schedule, flags: BenchFlags) -> None:
     def draw(page: Page) -> None:
         page.line(f"{gpu.identity.target}, {gpu.driver_version}")
-        render_results(page, results)
-        render_skipped(page, card.skipped)
+        render_results(page, report.results)
+        render_skipped(page, schedule.skipped)
         page.gap()
-        page.problems(problems)
-        for note in notes:
+        page.problems(report.problems)
+        for note in report.notes:
             page.paragraph(note)
 
-    evidence = Evidence(SCHEMA, gpu.identity, [contest for result in results for contest in result.contests])
-    flags.output.emit(draw, {"json": lambda: evidence_json(evidence)})
-    if stopped:
-        raise stopped
-    if failures := [failure for result in results for failure in result.failures]:
+    contests = [contest for result in report.results for contest in result.contests]
+    flags.output.emit(draw, {"json": lambda: evidence_json(Evidence(SCHEMA, gpu.identity, contests))})
+
+
+def _exit_code(report: _Report) -> int:
+    """Raises whatever kept a contest from yielding evidence."""
+    if report.stopped_by:
+        raise report.stopped_by
+    if failures := [failure for result in report.results for failure in result.failures]:
         raise refusal(Code.WRONG_RESULT, f"no evidence {failures[0]}")
-    return int(any(each.severity == "error" for each in problems) or any(each.refutes for each in results))
-
-
-def run_bench(flags: BenchFlags) -> int:
-    with nullcontext() if flags.dry_run else open_gpu() as gpu:
-        card = _input_card(flags, gpu) if flags.inputs else _shape_card(flags, gpu)
-        flags.output.guard([flags.evidence, *(card.run.files if card.run else ())])
-        if gpu and card.fixtures:
-            return _race(gpu, card, flags)
-        _list(card, flags)
-        return int(gpu is not None and any(each.is_measured for each in card.skipped))
+    fails_gate = any(each.severity == "error" for each in report.problems)
+    return int(fails_gate or any(each.refutes for each in report.results))

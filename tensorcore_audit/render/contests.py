@@ -3,27 +3,27 @@
 import math
 from collections.abc import Sequence
 
-from tensorcore_audit.bench.problem import Problem
-from tensorcore_audit.bench.schedule import Fixture, Skipped
-from tensorcore_audit.bench.settle import Result
+from tensorcore_audit.bench.kinds.registry import KINDS, libraries_of
+from tensorcore_audit.bench.kinds.workload import Workload
+from tensorcore_audit.bench.schedule import Schedule, Skipped
+from tensorcore_audit.bench.series import ContestSeries, SeriesResult
 from tensorcore_audit.model.problems import counted
-from tensorcore_audit.policy.evidence import Contest
+from tensorcore_audit.policy.evidence import SCHEMA, Contest, Timing
 from tensorcore_audit.render.page import STYLES, Page
+from tensorcore_audit.render.text import to_json
 
 _HALF_WIDTH = 24
 
 
-def _title(page: Page, fixture: Fixture) -> None:
-    subject, others = fixture.subject, len({op.placed.op.site for op in fixture.ops}) - 1
-    shape = f"{subject.dtype}, n = {subject.n}, k = {subject.k}" + f", batch = {subject.batch}" * (
-        subject.batch > 1
-    )
-    page.heading(
-        (fixture.site or "shape") + (f" and {counted(others, 'more site')}" if others > 0 else ""), shape
-    )
-    if fixture.stand_in and fixture.ops:
-        page.paragraph("A stand-in is timed: the best of our CUDA-core kernels and cuBLASLt's.", indent=2)
-    for note in fixture.notes:
+def _title(page: Page, series: ContestSeries) -> None:
+    others = len({op.placed.op.site for op in series.ops}) - 1
+    more = f" and {counted(others, 'more site')}" if others > 0 else ""
+    page.heading(f"{series.site or 'shape'}{more}", series.workload.title)
+    if series.stand_in and series.ops:
+        library = series.workload.library
+        theirs = f" and {library.name}'s" if library else ""
+        page.paragraph(f"A stand-in is timed: the best of our CUDA-core kernels{theirs}.", indent=2)
+    for note in series.notes:
         page.paragraph(note, indent=2)
 
 
@@ -34,45 +34,67 @@ def render_skipped(page: Page, skipped: Sequence[Skipped]) -> None:
         page.paragraph(reason, (f"{site}: ", "bold"), 2)
 
 
-def render_schedule(page: Page, fixtures: Sequence[Fixture]) -> None:
-    for fixture in fixtures:
-        _title(page, fixture)
-        page.paragraph(", ".join(map(str, fixture.rows)), ("rows: ", "dim"), 2)
-        sides = (("subject", fixture.cuda_core), ("rival", fixture.tensor_core))
-        cells = [
-            (each.name, side, each.code.unit, each.code.atom or "")
-            for side, members in sides
-            for each in members
-        ]
-        page.table(("kernel", "side", "unit", "atom"), cells)
+def _contenders(page: Page, series: ContestSeries) -> None:
+    sides = (("subject", series.cuda_core), ("rival", series.tensor_core))
+    cells = [
+        (each.name, side, each.code.unit, each.code.atom or "") for side, members in sides for each in members
+    ]
+    page.table(("kernel", "side", "unit", "atom"), cells)
+
+
+def render_schedule(page: Page, schedule: Schedule) -> None:
+    render_skipped(page, schedule.skipped)
+    for series in schedule.series:
+        _title(page, series)
+        page.paragraph(", ".join(map(str, series.rows)), ("rows: ", "dim"), 2)
+        _contenders(page, series)
     page.gap()
-    contests = counted(sum(len(each.rows) for each in fixtures), "contest")
-    page.paragraph(f"{contests} compiled and not run. cuBLASLt joins in where it is installed.")
+    contests = counted(sum(len(each.rows) for each in schedule.series), "contest")
+    libraries = "".join(f" {each.name} joins in where it is installed." for each in libraries_of(KINDS))
+    page.paragraph(f"{contests} compiled and not run.{libraries}")
+    if not schedule.series and not schedule.skipped:
+        page.paragraph("No measured entry covers an op here. Choose ops with --site or --backlog.")
+
+
+def schedule_json(schedule: Schedule) -> str:
+    scheduled = [
+        {
+            "site": each.site,
+            "subject": each.subject,
+            "rows": each.rows,
+            "stand_in": each.stand_in,
+            "cuda_core": [contender.name for contender in each.cuda_core],
+            "tensor_core": [contender.name for contender in each.tensor_core],
+        }
+        for each in schedule.series
+    ]
+    skipped = [{"site": each.site, "reason": each.reason} for each in schedule.skipped]
+    return to_json({"schema": SCHEMA, "scheduled": scheduled, "skipped": skipped})
 
 
 def _ratio(contest: Contest) -> float:
     return contest.best_tensor_core.estimate.median / contest.best_cuda_core.estimate.median
 
 
-def _table(page: Page, contests: Sequence[Contest]) -> None:
+def _timing_cells(timing: Timing, workload: Workload) -> tuple[str, ...]:
+    time_us = timing.estimate.median
+    return (
+        timing.name,
+        str(workload.rows),
+        f"{time_us:,.1f}",
+        f"{timing.estimate.noise:.1%}",
+        f"{workload.bytes_moved / time_us / 1e3:,.0f}",
+        f"{workload.flops / time_us / 1e6:,.2f}",
+    )
+
+
+def _table(page: Page, series: ContestSeries, contests: Sequence[Contest]) -> None:
     cells = []
     for contest in contests:
-        subject = contest.subject
-        problem = Problem(subject.dtype, contest.m, subject.n, subject.k, subject.batch)
-        verdicts = ((f"{_ratio(contest):.2f}", contest.outcome()), ("", ""))
-        for timing, verdict in zip((contest.best_cuda_core, contest.best_tensor_core), verdicts, strict=True):
-            time = timing.estimate.median
-            rates = f"{problem.traffic / time / 1e3:,.0f}", f"{problem.flops / time / 1e6:,.2f}"
-            cells.append(
-                (
-                    timing.name,
-                    str(contest.m),
-                    f"{time:,.1f}",
-                    f"{timing.estimate.noise:.1%}",
-                    *rates,
-                    *verdict,
-                )
-            )
+        workload = series.workload.with_rows(contest.m)
+        verdict = f"{_ratio(contest):.2f}", contest.outcome()
+        cells.append((*_timing_cells(contest.best_cuda_core, workload), *verdict))
+        cells.append((*_timing_cells(contest.best_tensor_core, workload), "", ""))
     header = ("best kernel", "m", "µs", "±", "GB/s", "TFLOP/s", "ratio", "CUDA cores")
     page.table(header, cells, right=header[1:-1])
 
@@ -101,11 +123,11 @@ def _plot(page: Page, contests: Sequence[Contest]) -> None:
         )
 
 
-def render_results(page: Page, results: Sequence[Result]) -> None:
-    for fixture, contests, failures in (each for each in results if each.contests or each.failures):
-        _title(page, fixture)
+def render_results(page: Page, results: Sequence[SeriesResult]) -> None:
+    for series, contests, failures in (each for each in results if each.contests or each.failures):
+        _title(page, series)
         if contests:
-            _table(page, contests)
+            _table(page, series, contests)
         if len(contests) > 1:
             _plot(page, contests)
         for failure in failures:

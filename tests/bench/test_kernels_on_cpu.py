@@ -16,6 +16,7 @@ from tests.doubles.cpu import HAVE_COMPILER, KERNELS, CpuModule, KernelFault, Of
 pytestmark = pytest.mark.skipif(not HAVE_COMPILER, reason="needs g++")
 
 CATALOG = tomli.loads((KERNELS / "catalog.toml").read_text())["kernels"]
+MATMULS = {name: kernel for name, kernel in CATALOG.items() if kernel["kind"] == "matmul"}
 
 OPERAND_AND_RESULT = {
     "f32": (np.float32, np.float32),
@@ -78,7 +79,7 @@ def modules():
 
 def launch(module, name, a, b, offset=0):
     """Multiply batches of m x k and n x k matrices with the catalog's geometry."""
-    kernel = CATALOG[name]
+    kernel = MATMULS[name]
     (batch, m, k), n = a.shape, b.shape[1]
     c = sample((batch, m, n), OPERAND_AND_RESULT[kernel["dtype"]][1], 3)
     sizes = {"m": m, "n": n, "k": k, "batch": batch}
@@ -90,7 +91,7 @@ def launch(module, name, a, b, offset=0):
 
 
 def assert_matches_numpy(module, name, m, n, k, batch=1, offset=0):
-    operand, result = OPERAND_AND_RESULT[CATALOG[name]["dtype"]]
+    operand, result = OPERAND_AND_RESULT[MATMULS[name]["dtype"]]
     a, b = sample((batch, m, k), operand, 1), sample((batch, n, k), operand, 2)
     c = launch(module, name, a, b, offset)
     assert np.array_equal(c, product(a, b.transpose(0, 2, 1), result)), "wrong result"
@@ -109,16 +110,16 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("name", CATALOG)
+@pytest.mark.parametrize("name", MATMULS)
 def test_every_kernel_matches_numpy(modules, name, shape):
-    assert_matches_numpy(modules[CATALOG[name]["source"]], name, *SHAPES[shape])
+    assert_matches_numpy(modules[MATMULS[name]["source"]], name, *SHAPES[shape])
 
 
 @pytest.mark.parametrize("k", [4208, 2101])
-@pytest.mark.parametrize("name", [name for name in CATALOG if "max_rows" in CATALOG[name]])
+@pytest.mark.parametrize("name", [name for name in MATMULS if "max_rows" in MATMULS[name]])
 def test_kernels_for_few_rows_split_a_long_k(modules, name, k):
     for m in (1, 2, 3, 7):
-        assert_matches_numpy(modules[CATALOG[name]["source"]], name, m, 5, k)
+        assert_matches_numpy(modules[MATMULS[name]["source"]], name, m, 5, k)
 
 
 def test_the_catalog_lists_every_contender(modules):
@@ -131,7 +132,7 @@ def test_the_catalog_lists_every_contender(modules):
 @pytest.mark.parametrize("name", ["wmma_gemm_tf32", "wmma_skinny_tf32"])
 def test_tf32_operands_are_rounded_not_truncated(modules, name):
     a = np.full((1, 1, 1), 1 + 2**-10 - 2**-13, np.float32)
-    assert launch(modules[CATALOG[name]["source"]], name, a, np.ones_like(a)).item() == 1 + 2**-10
+    assert launch(modules[MATMULS[name]["source"]], name, a, np.ones_like(a)).item() == 1 + 2**-10
 
 
 def test_hold_stream_reports_only_a_time_out(modules):

@@ -1,0 +1,1 @@
+"""The kinds of contest: a subclass of `Workload` for each."""
