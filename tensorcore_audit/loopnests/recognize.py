@@ -13,7 +13,7 @@ from tensorcore_audit.loopnests.frontend.preprocess import Source, preprocess
 from tensorcore_audit.loopnests.frontend.syntax import LOOPS, descendants, name_in, parse, part, row, text
 from tensorcore_audit.loopnests.frontend.walker import Walker
 from tensorcore_audit.loopnests.proof.matmul import prove
-from tensorcore_audit.loopnests.verdict import Matmul, MatmulReject, Recognized, Refusal, Refused
+from tensorcore_audit.loopnests.verdict import Matmul, MatmulReject, Recognized, Rejected, Rejection
 from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.problems import refusal
 
@@ -77,13 +77,13 @@ def _prove(function: Node, scope: Scope, doubtful: set[int]) -> Matmul:
     nodes = list(descendants(function))
     if in_doubt := _rows(function) & doubtful:
         detail = "this line depends on a macro of the compiler or of a missing header; pass -D or -I"
-        raise Refused(MatmulReject.Unsupported, detail, min(in_doubt))
+        raise Rejected(MatmulReject.Unsupported, detail, min(in_doubt))
     if damage := next((each for each in nodes if each.is_error or each.is_missing), None):
-        raise Refused(MatmulReject.Unsupported, "this line does not parse", row(damage))
+        raise Rejected(MatmulReject.Unsupported, "this line does not parse", row(damage))
     loops = [each for each in nodes if each.type in LOOPS]
     if not loops:
         calls = ", and calls are not followed" * any(each.type == "call_expression" for each in nodes)
-        raise Refused(MatmulReject.NoLoopNest, f"it has no loop{calls}", row(function))
+        raise Rejected(MatmulReject.NoLoopNest, f"it has no loop{calls}", row(function))
     walker, signature = Walker(scope.new_child()), unwrap(part(function, "declarator"))
     lists = [function.parent, *signature.layers[:1]]
     for parameters in filter(None, (each and each.child_by_field_name("parameters") for each in lists)):
@@ -93,18 +93,18 @@ def _prove(function: Node, scope: Scope, doubtful: set[int]) -> Matmul:
         walker.function_body(part(function, "body"))
         return prove(walker, row(loops[0]))
     except RecursionError:
-        raise Refused(MatmulReject.Unsupported, "it is nested too deeply", row(function)) from None
+        raise Rejected(MatmulReject.Unsupported, "it is nested too deeply", row(function)) from None
 
 
 def _recognize(source: Source, path: Path) -> list[Recognized]:
     root, found = parse(source.text), []
     try:
         for name, function, scope in _functions(root, ChainMap(), "", source.doubtful):
-            result: Matmul | Refusal
+            result: Matmul | Rejection
             try:
                 result = _prove(function, scope, source.doubtful)
-            except Refused as refused:
-                result = Refusal(refused.reason, refused.detail, source.origins[refused.row])
+            except Rejected as rejected:
+                result = Rejection(rejected.reason, rejected.detail, source.origins[rejected.row])
             found.append(Recognized(name, source.origins[row(function)], result, _runs_on_host(function)))
     except RecursionError as error:
         raise refusal(Code.LIMIT_EXCEEDED, "the source is nested too deeply", path) from error

@@ -1,4 +1,4 @@
-"""What the recognizer answers: a matmul, or a typed refusal."""
+"""What the recognizer answers: a matmul, or a typed rejection."""
 
 from enum import Enum
 from typing import NamedTuple
@@ -22,14 +22,14 @@ class MatmulReject(Enum):
     Unsupported = "Unsupported"
 
 
-class Refused(Exception):
+class Rejected(Exception):
     def __init__(self, reason: MatmulReject, detail: str, row: int) -> None:
         """`row` counts lines of the preprocessed text."""
         super().__init__(detail)
         self.reason, self.detail, self.row = reason, detail, row
 
 
-class Refusal(NamedTuple):
+class Rejection(NamedTuple):
     reason: MatmulReject
     detail: str
     location: Location
@@ -74,5 +74,5 @@ class Matmul(NamedTuple):
 class Recognized(NamedTuple):
     name: str
     location: Location
-    result: Matmul | Refusal
+    result: Matmul | Rejection
     runs_on_host: bool

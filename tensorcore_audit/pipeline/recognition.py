@@ -13,7 +13,7 @@ from tensorcore_audit.files.text import write_atomically
 from tensorcore_audit.loopnests.emit import Replacement
 from tensorcore_audit.loopnests.precision import MatmulPrecision, Resolution, resolve
 from tensorcore_audit.loopnests.recognize import recognize
-from tensorcore_audit.loopnests.verdict import Matmul, Recognized, Refusal
+from tensorcore_audit.loopnests.verdict import Matmul, Recognized, Rejection
 from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.problems import did_you_mean, refusal
 from tensorcore_audit.model.targets import Target
@@ -24,7 +24,7 @@ _NO_OVERLAP = "distinct parameters do not overlap"
 class FunctionRecord(Struct, frozen=True):
     file: str
     name: str
-    line: int | None  # of the function, or of the reason for its refusal
+    line: int | None  # of the function, or of the reason for its rejection
     verdict: str
     m: int | str | None = None
     n: int | str | None = None
@@ -66,7 +66,7 @@ class Finding(NamedTuple):
     @property
     def record(self) -> FunctionRecord:
         (name, location, result, _), (precision, notes, primitives) = self.function, self.resolution
-        if isinstance(result, Refusal):
+        if isinstance(result, Rejection):
             where, note = result.location, f"not proved to be a plain matmul: {result.detail}"
             return FunctionRecord(where.file, name, where.line, result.reason.name, notes=[note])
         matrices = {"a": result.a, "b": result.b, "c": result.c}
@@ -130,7 +130,7 @@ def _only_replacement(findings: list[Finding]) -> Replacement:
         raise refusal(Code.BAD_VALUE, f"--emit takes one matmul; choose among {names} with --function")
     furthest = max(findings, key=lambda each: each.record.verdict != "NoLoopNest")
     (name, location, result, _), resolution = next(iter(matmuls), furthest)
-    if isinstance(result, Refusal):
+    if isinstance(result, Rejection):
         raise refusal(Code.NOTHING_TO_EMIT, f"{name} is {result}", result.location.file, result.location.line)
     if not resolution.precision:
         raise refusal(Code.NOTHING_TO_EMIT, "\n".join(resolution.notes), location.file, location.line)

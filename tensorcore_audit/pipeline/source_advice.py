@@ -32,7 +32,7 @@ def _replacement_advice(function: str, matmul: "Matmul", supplied: Supplied, tar
 
 def _advice(supplied: Supplied, name: str, target: Target) -> str | None:
     from tensorcore_audit.loopnests.recognize import recognize
-    from tensorcore_audit.loopnests.verdict import Refusal
+    from tensorcore_audit.loopnests.verdict import Rejection
 
     try:
         functions = recognize(supplied.source, parse_flags(supplied.flags, supplied.flags_folder), target.sm)
@@ -42,7 +42,7 @@ def _advice(supplied: Supplied, name: str, target: Target) -> str | None:
     if len(found) != 1:
         return None
     function, result = found[0].name, found[0].result
-    if isinstance(result, Refusal):
+    if isinstance(result, Rejection):
         return f"{function} is {result}."
     return _replacement_advice(function, result, supplied, target)
 

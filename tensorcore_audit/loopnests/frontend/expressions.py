@@ -25,7 +25,7 @@ from tensorcore_audit.loopnests.frontend.values import (
     Value,
     Variable,
 )
-from tensorcore_audit.loopnests.verdict import MatmulReject, Refused
+from tensorcore_audit.loopnests.verdict import MatmulReject, Rejected
 
 Scope = ChainMap[str, Variable | Scalar | None]  # None: declared as something that is not followed
 START = number(0, SCALARS["s64"])
@@ -75,12 +75,12 @@ class Evaluator:
         self.loops: tuple[Loop, ...] = ()
         self.guards: frozenset[Guard] = frozenset()
         self.stores: list[Store] = []
-        self.obstacles: list[Refused] = []
-        self.unknown_name: Refused | None = None
+        self.obstacles: list[Rejected] = []
+        self.unknown_name: Rejected | None = None
         self.thread_indices: set[str] = set()
 
     def obstacle(self, reason: MatmulReject, detail: str, node: Node) -> Value:
-        self.obstacles.append(Refused(reason, detail, row(node)))
+        self.obstacles.append(Rejected(reason, detail, row(node)))
         return Unresolved()
 
     def unsupported(self, node: Node) -> Value:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tensorcore_audit.loopnests.frontend.polynomial import Polynomial
 from tensorcore_audit.loopnests.frontend.threads import COUNTER_MARK, THREAD_INDICES, varies
 from tensorcore_audit.loopnests.frontend.values import Guard, Integer, Load, Loop, Store, Value
-from tensorcore_audit.loopnests.verdict import MatmulReject, Refused
+from tensorcore_audit.loopnests.verdict import MatmulReject, Rejected
 
 
 class Axis(NamedTuple):
@@ -59,8 +59,8 @@ def _axes(store: Store, loops: Sequence[Loop]) -> list[Axis]:
     return axes
 
 
-def _mismatch(detail: str, row: int) -> Refused:
-    return Refused(MatmulReject.NotGemmLayout, detail, row)
+def _mismatch(detail: str, row: int) -> Rejected:
+    return Rejected(MatmulReject.NotGemmLayout, detail, row)
 
 
 def _check_threads(axes: list[Axis], indices: list[Polynomial], row: int) -> None:
@@ -73,7 +73,7 @@ def _check_threads(axes: list[Axis], indices: list[Polynomial], row: int) -> Non
 
 
 def match_layout(store: Store, summed: Sequence[Loop], factors: Sequence[Load]) -> Layout:
-    """`summed` are the loops of a scalar accumulator. Raises Refused."""
+    """`summed` are the loops of a scalar accumulator. Raises Rejected."""
     loops = (*store.loops, *summed)
     axes = _axes(store, loops)
     indices = (store.index, *(each.index for each in factors))

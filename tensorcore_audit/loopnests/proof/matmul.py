@@ -24,7 +24,7 @@ from tensorcore_audit.loopnests.frontend.values import (
 from tensorcore_audit.loopnests.frontend.walker import Walker
 from tensorcore_audit.loopnests.proof import exactness
 from tensorcore_audit.loopnests.proof.layout import Axis, Layout, clears_output, index_of, match_layout, shown
-from tensorcore_audit.loopnests.verdict import Matmul, MatmulReject, Matrix, Refused
+from tensorcore_audit.loopnests.verdict import Matmul, MatmulReject, Matrix, Rejected
 
 _NOT_PLAIN = "what it stores is scaled, biased, unfinished, or a sum that is not reset"
 
@@ -73,7 +73,7 @@ def _check_depth(walker: Walker, row: int) -> None:
     detail = f"a matmul has 3 nested counted loops, and this has {deepest}"
     detail += f" and {threads} from thread indices" * bool(threads)
     detail += "; this loop's counter does not move steadily to a fixed bound" * bool(uncounted)
-    raise Refused(MatmulReject.NotTripleNested, detail, uncounted[0].row if uncounted else row)
+    raise Rejected(MatmulReject.NotTripleNested, detail, uncounted[0].row if uncounted else row)
 
 
 def _check_affine(walker: Walker, store: Store) -> None:
@@ -82,10 +82,10 @@ def _check_affine(walker: Walker, store: Store) -> None:
         index, name = access.index, access.array.name
         if _has(index, Carried) or _has(index, Unresolved):
             detail = f"the index of {name} is changed from trip to trip, or is not known"
-            raise next(iter(walker.obstacles), Refused(MatmulReject.Unsupported, detail, access.row))
+            raise next(iter(walker.obstacles), Rejected(MatmulReject.Unsupported, detail, access.row))
         if not isinstance(index, Integer) or any(sum(map(varies, term)) > 1 for term, _ in index.value.terms):
             detail = f"the index of {name} is not affine in the loop counters"
-            raise Refused(MatmulReject.NonAffineIndex, detail, access.row)
+            raise Rejected(MatmulReject.NonAffineIndex, detail, access.row)
 
 
 def _factor(value: Value) -> _Factor | None:
@@ -117,8 +117,8 @@ def _check_other_stores(stores: list[Store], store: Store, layout: Layout) -> bo
         if other is not store and not (is_clearing and clears_output(other, store, layout)):
             if is_clearing:
                 detail = f"{other.array.name} is not cleared exactly once before each sum"
-                raise Refused(MatmulReject.NotPlainProduct, detail, other.row)
-            raise Refused(MatmulReject.SideEffect, f"it also writes to {other.array.name}", other.row)
+                raise Rejected(MatmulReject.NotPlainProduct, detail, other.row)
+            raise Rejected(MatmulReject.SideEffect, f"it also writes to {other.array.name}", other.row)
     return len(stores) > 1
 
 
@@ -138,13 +138,13 @@ def _size(axis: Axis, row: int) -> int | str:
     if symbol and symbol.isidentifier():
         return symbol
     detail = f"the size {shown(axis.size)} is neither a positive int nor a parameter"
-    raise Refused(MatmulReject.Unsupported, detail, axis.loop.row if axis.loop else row)
+    raise Rejected(MatmulReject.Unsupported, detail, axis.loop.row if axis.loop else row)
 
 
 def _known(types: Iterable[Scalar | None], row: int) -> list[Scalar]:
     listed = list(types)
     if None in listed:
-        raise Refused(MatmulReject.Unsupported, "an element type is not a known arithmetic type", row)
+        raise Rejected(MatmulReject.Unsupported, "an element type is not a known arithmetic type", row)
     return list(filter(None, listed))
 
 
@@ -162,36 +162,36 @@ def _check_exact(matmul: Matmul, found: _Accumulation, row: int) -> None:
     ]
     if narrow := next(filter(None, changes), None):
         detail = f"a value passes through {narrow.spelling}, which may not hold it"
-        raise Refused(MatmulReject.NarrowingConversion, detail, row)
+        raise Rejected(MatmulReject.NarrowingConversion, detail, row)
 
 
 def prove(walker: Walker, row: int) -> Matmul:
-    """`row` is the function's first loop. Raises Refused."""
+    """`row` is the function's first loop. Raises Rejected."""
     _check_depth(walker, row)
     store = next(filter(_accumulates, walker.stores), None)
     if not store:
         hidden = [each for each in walker.obstacles if each.reason is MatmulReject.Unsupported]
         at = walker.stores[-1].row if walker.stores else row
-        raise next(iter(hidden), Refused(MatmulReject.NoAccumulatingStore, "no store sums products", at))
+        raise next(iter(hidden), Rejected(MatmulReject.NoAccumulatingStore, "no store sums products", at))
     _check_affine(walker, store)
     found = _accumulation(store)
     if not found:
-        raise next(iter(walker.obstacles), Refused(MatmulReject.NotPlainProduct, _NOT_PLAIN, store.row))
+        raise next(iter(walker.obstacles), Rejected(MatmulReject.NotPlainProduct, _NOT_PLAIN, store.row))
     factors = [each.load for each in found.factors]
     layout = match_layout(store, found.reduction.loops if found.reduction else (), factors)
     arrays = (layout.a.array, layout.b.array, store.array)
     if {each.home for each in arrays} not in ({"parameter"}, {"file"}):
         detail = "the matrices are neither all parameters nor all arrays of the file"
-        raise Refused(MatmulReject.Unsupported, detail, store.row)
+        raise Rejected(MatmulReject.Unsupported, detail, store.row)
     if store.array in arrays[:2]:
         detail = f"{store.array.name} is both an operand and the output"
-        raise Refused(MatmulReject.OverlappingOperands, detail, store.row)
+        raise Rejected(MatmulReject.OverlappingOperands, detail, store.row)
     is_cleared = _check_other_stores(walker.stores, store, layout)
     if walker.obstacles:
         raise walker.obstacles[0]
     own = [_is_own_element(each.value, store, len(walker.stores) - 1) for each in found.previous]
     if own != [True] and (own or not found.reduction):
-        raise Refused(MatmulReject.NotPlainProduct, _NOT_PLAIN, store.row)
+        raise Rejected(MatmulReject.NotPlainProduct, _NOT_PLAIN, store.row)
     elements = _known((each.element for each in arrays), store.row)
     a, b, c = (Matrix(array.name, element) for array, element in zip(arrays, elements, strict=True))
     m, n, k = (_size(axis, store.row) for axis in (layout.i, layout.j, layout.k))
@@ -199,7 +199,7 @@ def prove(walker: Walker, row: int) -> Matmul:
     adds = bool(own) and not is_cleared
     nothing_to_do = (layout.i.size, layout.j.size, *([layout.k.size] if adds else []))
     if any(not guard.thread and guard.bound not in nothing_to_do for guard in store.guards):
-        raise Refused(
+        raise Rejected(
             MatmulReject.NotPlainProduct, "the work depends on a condition on a parameter", store.row
         )
     launch = ["its launch gives each guarded index one thread"] if layout.i.thread or layout.j.thread else []
@@ -209,6 +209,6 @@ def prove(walker: Walker, row: int) -> Matmul:
     matmul = Matmul(a, b, c, m, n, k, adds, accumulator, tuple(launch))
     fixed = sorted(size for size in (m, n, k) if isinstance(size, int))
     if not INT.spans(0, math.prod(fixed[-2:])):
-        raise Refused(MatmulReject.Unsupported, "a matrix has 2³¹ elements or more", store.row)
+        raise Rejected(MatmulReject.Unsupported, "a matrix has 2³¹ elements or more", store.row)
     _check_exact(matmul, found, store.row)
     return matmul
