@@ -158,7 +158,7 @@ class Replacement:
         """`bench` races C = A B on operands of one type, so only such a kernel gets a launch."""
         matmul, tile = self.matmul, template.tile
         operands = {matmul.a.element.dtype, matmul.b.element.dtype}
-        if matmul.adds or operands != {self.operand.dtype} or matmul.c.element.dtype[0] == "u":
+        if matmul.adds or operands != {self.operand.dtype} or matmul.c.element.is_unsigned:
             return {}
         return {
             "launch.grid": [f"((m + {tile - 1}) // {tile}) * ((n + {tile - 1}) // {tile})"],

@@ -90,8 +90,8 @@ def _cost(precision: ResolvedPrecision, matmul: Matmul) -> str | None:
         losses.append(
             f"rounds the operands to {bits} significant bits, up to {2 * 2.0**-bits:.1%} of each product"
         )
-        losses += ["overflows above 65504"] * (dtype == "f16")
-    if matmul.accumulator.dtype == "f64":
+        losses += ["overflows above 65504"] * (dtype is Dtype.F16)
+    if matmul.accumulator.dtype is Dtype.F64:
         losses.append("sums in fp32")
     return ", and ".join(losses) or None
 

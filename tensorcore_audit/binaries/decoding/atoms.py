@@ -2,23 +2,26 @@
 
 import re
 
+from tensorcore_audit.model.dtypes import Dtype
 from tensorcore_audit.model.units import Atom
 
 # Mnemonic: (family, operand type where no modifier gives one).
-_MNEMONICS = {
-    "HMMA": ("mma.sync", "f16"),
-    "IMMA": ("mma.sync", "s8"),
-    "DMMA": ("mma.sync", "f64"),
-    "BMMA": ("mma.sync", "b1"),
+_MNEMONICS: dict[str, tuple[str, Dtype | None]] = {
+    "HMMA": ("mma.sync", Dtype.F16),
+    "IMMA": ("mma.sync", Dtype.S8),
+    "DMMA": ("mma.sync", Dtype.F64),
+    "BMMA": ("mma.sync", Dtype.B1),
     "QMMA": ("mma.sync", None),
     "OMMA": ("mma.sync", None),
-    "HGMMA": ("wgmma", "f16"),
-    "IGMMA": ("wgmma", "s8"),
+    "HGMMA": ("wgmma", Dtype.F16),
+    "IGMMA": ("wgmma", Dtype.S8),
     "QGMMA": ("wgmma", None),
-    "BGMMA": ("wgmma", "b1"),
+    "BGMMA": ("wgmma", Dtype.B1),
     **dict.fromkeys(("UTCHMMA", "UTCIMMA", "UTCQMMA", "UTCOMMA"), ("tcgen05", None)),
 }
-_OPERAND_TYPES = ("bf16", "tf32", "s8", "u8", "s4", "u4", "e4m3", "e5m2", "e3m2", "e2m3", "e2m1")
+# f16 is left out because it also names accumulators. It is the operand where nothing else is.
+_OPERAND_TYPES = {dtype.value: dtype for dtype in Dtype if dtype.facts.since and dtype is not Dtype.F16}
+_PTX_OPERAND_TYPES = _OPERAND_TYPES | {Dtype.F64.value: Dtype.F64}
 _SHAPE = re.compile(r"(\d+)x(\d+)x(\d+)|(16|8)(8)(\d+)")
 
 
@@ -36,8 +39,10 @@ def sass_atom(opcode: str) -> Atom | None:
         return Atom(family)
     sizes = next(filter(None, map(_SHAPE.fullmatch, modifiers)), None)
     shape = "m{}n{}k{}".format(*filter(None, sizes.groups())) if sizes else None
-    types = [each.lower() for each in modifiers if each.lower() in _OPERAND_TYPES] or [default or ""]
-    return Atom(family + ".sp" * ("SP" in modifiers), shape, tuple(filter(None, dict.fromkeys(types))))
+    types = [_OPERAND_TYPES[word] for word in map(str.lower, modifiers) if word in _OPERAND_TYPES]
+    if default and not types:
+        types = [default]
+    return Atom(family + ".sp" * ("SP" in modifiers), shape, tuple(dict.fromkeys(types)))
 
 
 _PTX_NOISE = re.compile(r'"[^"\n]*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
@@ -51,7 +56,7 @@ def _requested(instruction: str) -> str:
     family = "wgmma" if words[0] == "wgmma" else "mma.sync"
     # A WMMA tile is always built from smaller instructions, so only its type is a request.
     shape = None if words[0] == "wmma" else next((w for w in words if re.fullmatch(r"m\d+n\d+k\d+", w)), None)
-    types = [word for word in words if word in (*_OPERAND_TYPES, "f64", "b1")] or ["f16"]
+    types = [_PTX_OPERAND_TYPES[word] for word in words if word in _PTX_OPERAND_TYPES] or [Dtype.F16]
     atom = Atom(family + ".sp" * ("sp" in words), shape, tuple(dict.fromkeys(types)))
     return f"{atom}{'.xor' * ('xor' in words)}"
 

@@ -1,7 +1,7 @@
 """Evaluates C expressions symbolically, and notes whatever stands in the way of a proof."""
 
 from collections import ChainMap
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from tree_sitter import Node
 
@@ -26,44 +26,55 @@ from tensorcore_audit.loopnests.frontend.values import (
     Variable,
 )
 from tensorcore_audit.loopnests.verdict import MatmulReject, Rejected
+from tensorcore_audit.model.dtypes import HALF_PRECISION, Dtype
 
 Scope = ChainMap[str, Variable | Scalar | None]  # None: declared as something that is not followed
-START = number(0, SCALARS["s64"])
+START = number(0, SCALARS[Dtype.S64])
 
 
 class _Intrinsic(NamedTuple):
     signs: str  # the operators between its arguments, from left to right
-    takes: str | None  # None: either 16-bit float. "float": any
-    gives: str | None = None
+    takes: Dtype | Literal["any float", "16-bit float"]
+    gives: Dtype | None = None
 
 
 _INTRINSICS = {
     name: intrinsic
     for names, intrinsic in {
-        "fmaf std::fmaf __fmaf_rn": _Intrinsic("*+", "f32"),
-        "__fma_rn": _Intrinsic("*+", "f64"),
-        "__hfma": _Intrinsic("*+", None),
-        "fma std::fma": _Intrinsic("*+", "float"),
-        "__fmul_rn": _Intrinsic("*", "f32"),
-        "__fadd_rn": _Intrinsic("+", "f32"),
-        "__hmul": _Intrinsic("*", None),
-        "__hadd": _Intrinsic("+", None),
-        "__half2float": _Intrinsic("", "f16", "f32"),
-        "__bfloat162float": _Intrinsic("", "bf16", "f32"),
-        "__float2half __float2half_rn": _Intrinsic("", "f32", "f16"),
-        "__float2bfloat16 __float2bfloat16_rn": _Intrinsic("", "f32", "bf16"),
+        "fmaf std::fmaf __fmaf_rn": _Intrinsic("*+", Dtype.F32),
+        "__fma_rn": _Intrinsic("*+", Dtype.F64),
+        "__hfma": _Intrinsic("*+", "16-bit float"),
+        "fma std::fma": _Intrinsic("*+", "any float"),
+        "__fmul_rn": _Intrinsic("*", Dtype.F32),
+        "__fadd_rn": _Intrinsic("+", Dtype.F32),
+        "__hmul": _Intrinsic("*", "16-bit float"),
+        "__hadd": _Intrinsic("+", "16-bit float"),
+        "__half2float": _Intrinsic("", Dtype.F16, Dtype.F32),
+        "__bfloat162float": _Intrinsic("", Dtype.BF16, Dtype.F32),
+        "__float2half __float2half_rn": _Intrinsic("", Dtype.F32, Dtype.F16),
+        "__float2bfloat16 __float2bfloat16_rn": _Intrinsic("", Dtype.F32, Dtype.BF16),
     }.items()
     for name in names.split()
 }
 
 
+def _as_taken(intrinsic: _Intrinsic, arguments: list[Value]) -> list[Value] | None:
+    """None where the name means something else: on integers, __hadd is an average."""
+    if isinstance(intrinsic.takes, Dtype):
+        return [convert(each, SCALARS[intrinsic.takes]) for each in arguments]
+    if intrinsic.takes == "16-bit float":
+        types = {each.type.dtype if each.type else None for each in arguments}
+        return arguments if len(types) == 1 and types <= HALF_PRECISION else None
+    if all(each.type and each.type.is_float for each in arguments):
+        return arguments
+    return [convert(each, SCALARS[Dtype.F64]) for each in arguments]
+
+
 def _call_intrinsic(intrinsic: _Intrinsic, arguments: list[Value]) -> Value:
-    all_float = all(each.type and each.type.is_float for each in arguments)
-    types = {each.type.dtype if each.type else None for each in arguments}
-    if not intrinsic.takes and types not in ({"f16"}, {"bf16"}):  # on others, __hadd is an integer average
+    taken = _as_taken(intrinsic, arguments)
+    if not taken:
         return Opaque(None, tuple(arguments))
-    takes = (None if all_float else "f64") if intrinsic.takes == "float" else intrinsic.takes
-    result, *rest = (convert(each, SCALARS[takes]) if takes else each for each in arguments)
+    result, *rest = taken
     for sign, operand in zip(intrinsic.signs, rest, strict=True):
         result = binary(sign, result, operand)
     return convert(result, SCALARS[intrinsic.gives]) if intrinsic.gives else result
@@ -150,7 +161,7 @@ class Evaluator:
         if owner not in BUILT_INS or owner in self.scope or axis not in ("x", "y", "z"):
             return self._not_followed(node, f"the member `{name_in(node)[:60]}` is not followed")
         self.thread_indices |= {name_in(node)} & THREAD_INDICES.keys()
-        return Integer(SCALARS["u32"], value=Polynomial.of(name_in(node)))
+        return Integer(SCALARS[Dtype.U32], value=Polynomial.of(name_in(node)))
 
     def _cast(self, to: Node, value: Value) -> Value:
         if isinstance(value, Pointer) and name_in(to.child_by_field_name("declarator")) == "*":
@@ -195,7 +206,7 @@ class Evaluator:
         operand = bare(node.named_children[0])
         address = self.address(operand)
         scalar = address.array.element if address else self.scalar(operand)
-        return number(scalar.bits // 8, SCALARS["u64"]) if scalar else self.unsupported(node)
+        return number(scalar.bits // 8, SCALARS[Dtype.U64]) if scalar else self.unsupported(node)
 
     def evaluate(self, node: Node) -> Value:
         node = bare(node)

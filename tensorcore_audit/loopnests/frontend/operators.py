@@ -23,6 +23,7 @@ from tensorcore_audit.loopnests.frontend.values import (
     addends,
     is_zero,
 )
+from tensorcore_audit.model.dtypes import Dtype
 
 _MOST_TERMS = 16  # far above any matmul; it keeps `x = x * x + x`, repeated, from growing without end
 _RING: dict[str, Callable[[Polynomial, Polynomial], Polynomial]] = {
@@ -67,20 +68,39 @@ def constant_of(value: Value) -> int | None:
     return value.value.constant if isinstance(value, Integer) else None
 
 
+def _float_literal(plain: str) -> Value:
+    dtype = Dtype.F32 if plain.endswith("f") else Dtype.F64
+    if re.fullmatch(r"[-+]?[0.]+(e[-+]?\d+)?f?", plain):
+        return FloatZero(SCALARS[dtype])
+    return Opaque(SCALARS[dtype])
+
+
+def _literal_types(digits: str, suffix: str) -> list[Scalar]:
+    """The types that an integer literal may have. It takes the first that holds it."""
+    types = [SCALARS[each] for each in (Dtype.S32, Dtype.U32, Dtype.S64, Dtype.U64)]
+    if "l" in suffix:
+        types = [each for each in types if each.bits > INT.bits]
+    if "u" in suffix:
+        return [each for each in types if each.is_unsigned]
+    is_decimal = digits[0] != "0"
+    return [each for each in types if not (is_decimal and each.is_unsigned)]
+
+
 def literal(text: str) -> Value:
     plain = text.lower().replace("'", "")
     whole = re.fullmatch(
         r"([-+]?)(0x[\da-f]{1,16}|0b[01]{1,64}|0[0-7]{0,22}|[1-9]\d{0,19})([ul]{0,3})", plain
     )
     if not whole:
-        scalar = SCALARS["f32" if plain.endswith("f") else "f64"]
-        return FloatZero(scalar) if re.fullmatch(r"[-+]?[0.]+(e[-+]?\d+)?f?", plain) else Opaque(scalar)
+        return _float_literal(plain)
     sign, digits, suffix = whole.groups()
-    value = int(digits, 8 if digits[0] == "0" and digits.isdigit() else 0)
-    signs = "u" if "u" in suffix else "su" if digits[0] == "0" else "s"
-    types = (SCALARS[f"{each}{bits}"] for bits in (32, 64)["l" in suffix :] for each in signs)
-    fitting = next((each for each in types if each.spans(value, value)), None)
-    return number(-value if sign == "-" else value, fitting) if fitting else Opaque()
+    base = 8 if digits[0] == "0" and digits.isdigit() else 0
+    magnitude = int(digits, base)
+    value = -magnitude if sign == "-" else magnitude
+    for scalar in _literal_types(digits, suffix):
+        if scalar.spans(magnitude, magnitude):
+            return number(value, scalar)
+    return Opaque()
 
 
 def convert(value: Value, scalar: Scalar | None) -> Value:
@@ -133,7 +153,7 @@ def _on_integers(sign: str, left: Polynomial, right: Polynomial, scalar: Scalar)
 
 
 def advanced(pointer: Pointer, steps: Value, sign: str = "+") -> Pointer:
-    wide = SCALARS["s64"]
+    wide = SCALARS[Dtype.S64]
     distance = convert(steps, wide)
     for size in pointer.dims:
         distance = binary("*", distance, convert(size, wide))

@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 from tensorcore_audit.model.dtypes import Dtype
 
-SIGNIFICAND_BITS = {"bf16": 8, "f16": 11, "f32": 24, "f64": 53}
+SIGNIFICAND_BITS = {Dtype.BF16: 8, Dtype.F16: 11, Dtype.F32: 24, Dtype.F64: 53}
 
 
 class Scalar(NamedTuple):
-    dtype: str
+    dtype: Dtype
     spelling: str
 
     @property
     def bits(self) -> int:
-        return Dtype(self.dtype).bits
+        return self.dtype.bits
 
     @property
     def is_float(self) -> bool:
@@ -21,7 +21,7 @@ class Scalar(NamedTuple):
 
     @property
     def is_unsigned(self) -> bool:
-        return self.dtype[0] == "u"
+        return self.dtype.startswith("u")
 
     @property
     def limits(self) -> tuple[int, int]:
@@ -45,21 +45,21 @@ class Scalar(NamedTuple):
 
 
 _SPELLINGS = {
-    "s8": "signed char, char, int8_t",
-    "u8": "unsigned char, uint8_t",
-    "s16": "short, int16_t",
-    "u16": "unsigned short, uint16_t",
-    "s32": "int, int32_t",
-    "u32": "unsigned, uint32_t",
-    "s64": "long long, long, int64_t, ptrdiff_t",
-    "u64": "unsigned long long, unsigned long, uint64_t, size_t",
-    "f16": "__half, half",
-    "bf16": "__nv_bfloat16, nv_bfloat16",
-    "f32": "float",
-    "f64": "double",
+    Dtype.S8: "signed char, char, int8_t",
+    Dtype.U8: "unsigned char, uint8_t",
+    Dtype.S16: "short, int16_t",
+    Dtype.U16: "unsigned short, uint16_t",
+    Dtype.S32: "int, int32_t",
+    Dtype.U32: "unsigned, uint32_t",
+    Dtype.S64: "long long, long, int64_t, ptrdiff_t",
+    Dtype.U64: "unsigned long long, unsigned long, uint64_t, size_t",
+    Dtype.F16: "__half, half",
+    Dtype.BF16: "__nv_bfloat16, nv_bfloat16",
+    Dtype.F32: "float",
+    Dtype.F64: "double",
 }
 SCALARS = {dtype: Scalar(dtype, spellings.split(", ")[0]) for dtype, spellings in _SPELLINGS.items()}
-INT = SCALARS["s32"]
+INT = SCALARS[Dtype.S32]
 _POSIX_NAMES = {"uint": "unsigned", "ushort": "unsigned short", "ulong": "unsigned long"}
 
 

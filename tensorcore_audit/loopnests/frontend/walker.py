@@ -29,6 +29,7 @@ from tensorcore_audit.loopnests.frontend.values import (
     is_zero,
 )
 from tensorcore_audit.loopnests.verdict import MatmulReject
+from tensorcore_audit.model.dtypes import Dtype
 
 _DECLARATIONS = ("declaration", "type_definition", "alias_declaration", "using_declaration", "enum_specifier")
 
@@ -94,7 +95,7 @@ class Walker(Declarer):
             self.unsupported(node)
         trips = collected((monomial, factor * 8 // element.bits) for monomial, factor in size.value.terms)
         loop = Loop(f"element{COUNTER_MARK}{node.start_byte}", row(node), trips=trips)
-        each = Integer(SCALARS["s64"], value=Polynomial.of(loop.counter))
+        each = Integer(SCALARS[Dtype.S64], value=Polynomial.of(loop.counter))
         index = advanced(Pointer(array=at.array, offset=at.offset), each).offset
         self.stores.append(Store(at.array, index, byte, row(node), (*self.loops, loop), self.guards))
 

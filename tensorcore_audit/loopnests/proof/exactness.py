@@ -4,6 +4,9 @@ from collections.abc import Iterable
 
 from tensorcore_audit.loopnests.frontend.scalars import INT, Scalar, sum_range
 from tensorcore_audit.loopnests.verdict import Matmul
+from tensorcore_audit.model.dtypes import Dtype
+
+_DP4A_TYPES = (Dtype.S8, Dtype.S8, Dtype.S32, Dtype.S32)
 
 
 def fits(matmul: Matmul, scalar: Scalar, terms: int | str | None = None) -> bool:
@@ -34,12 +37,7 @@ def changes_sum(matmul: Matmul, through: Iterable[Scalar], terms: int | None = N
             return output.is_float and all(map(scalar.holds, operands))
         if any(each.is_float for each in operands):
             return False
-        as_dp4a = [each.dtype for each in (*operands, scalar, matmul.accumulator)] == [
-            "s8",
-            "s8",
-            "s32",
-            "s32",
-        ]
+        as_dp4a = tuple(each.dtype for each in (*operands, scalar, matmul.accumulator)) == _DP4A_TYPES
         return as_dp4a or _wraps_as_output(scalar, output) or fits(matmul, scalar, terms)
 
     return next((scalar for scalar in through if not keeps(scalar)), None)
