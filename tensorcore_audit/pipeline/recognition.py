@@ -98,6 +98,12 @@ def _is_named(function: Recognized, name: str) -> bool:
     return any(f"::{each}".endswith(f"::{name}") for each in (function.name, _label(function)))
 
 
+def _finding(function: Recognized, precision: MatmulPrecision, target: Target) -> Finding:
+    if isinstance(function.result, Rejection):
+        return Finding(function, Resolution(None, []))
+    return Finding(function, resolve(precision, function.result, target))
+
+
 def survey(
     files: Sequence[Path], flags: Flags, target: Target, precision: MatmulPrecision, name: str | None
 ) -> list[Finding]:
@@ -112,15 +118,7 @@ def survey(
     if not chosen:
         hint = did_you_mean(name or "", [each.name for each in functions])
         raise refusal(Code.BAD_VALUE, f'no function is called "{name}"{hint}')
-    return [
-        Finding(
-            each,
-            resolve(precision, each.result, target)
-            if isinstance(each.result, Matmul)
-            else Resolution(None, []),
-        )
-        for each in chosen
-    ]
+    return [_finding(each, precision, target) for each in chosen]
 
 
 def _only_replacement(findings: list[Finding]) -> Replacement:

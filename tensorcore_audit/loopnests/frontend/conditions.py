@@ -34,14 +34,17 @@ def compared(sign: str, left: Polynomial, right: Polynomial) -> Condition:
     if sign in ("<", ">="):
         less = Condition(INT, (), _less(left, right), _less(right, left + ONE))
         return less if sign == "<" else less.negated
-    return compared("<" if sign == ">" else ">=", right, left) if sign in (">", "<=") else Condition(INT)
+    if sign == ">":
+        return compared("<", right, left)
+    if sign == "<=":
+        return compared(">=", right, left)
+    return Condition(INT)
 
 
 def both(left: Condition, right: Condition) -> Condition:
-    is_known = left.if_true is not None and right.if_true is not None
-    return Condition(
-        INT, (), (left.if_true or frozenset()) | (right.if_true or frozenset()) if is_known else None
-    )
+    if left.if_true is None or right.if_true is None:
+        return Condition(INT)
+    return Condition(INT, (), left.if_true | right.if_true)
 
 
 def either(left: Condition, right: Condition) -> Condition:

@@ -84,33 +84,45 @@ class Declarer(Evaluator):
         else:
             self.scope[declared.name] = Variable(scalar, Opaque(scalar))
 
-    def _variable(self, node: Node, declared: Declarator, *, is_local: bool) -> Variable | None:
-        qualifiers, kind = _qualifiers(node), node.child_by_field_name("type")
-        scalar, is_constant = self.scalar(kind), bool(qualifiers & {"const", "constexpr"})
-        if declared.kinds[:1] == ["array"] and scalar and "volatile" not in qualifiers:
-            for evaluated in filter(
-                None, (declared.layers[0].child_by_field_name("size"), declared.initialiser)
-            ):
-                self.evaluate(evaluated)  # only for what it may do
-            return Variable(scalar, self._array(declared, scalar, "local" if is_local else "file"), True)
-        if declared.kinds not in ([], ["pointer"]) or "volatile" in qualifiers:
-            return None
-        is_set_once = not is_local or bool(qualifiers & _ON_FIRST_USE)
-        if is_set_once and (declared.layers or not is_constant):
+    def _array_variable(self, declared: Declarator, element: Scalar, *, is_local: bool) -> Variable:
+        size = declared.layers[0].child_by_field_name("size")
+        for evaluated in filter(None, (size, declared.initialiser)):
+            self.evaluate(evaluated)  # only for what it may do
+        home = "local" if is_local else "file"
+        return Variable(element, self._array(declared, element, home), True)
+
+    def _constant_initial(self, declared: Declarator, qualifiers: set[str]) -> Value | None:
+        """What outlives a call is followed only if it is a constant."""
+        if declared.layers or not qualifiers & {"const", "constexpr"}:
             return None
         value = self._initial(declared)
-        if is_set_once and constant_of(value) is None and not is_zero(value):
-            return None
+        return value if constant_of(value) is not None or is_zero(value) else None
+
+    def _holding(self, value: Value, kind: Node | None, *, is_pointer: bool) -> Variable | None:
         if text(kind) == "bool" and isinstance(value, Condition):
             return Variable(None, value, False, self.guards)
         if text(kind) == "auto":
-            is_pointer = isinstance(value, Pointer)
-            scalar = value.array.element if isinstance(value, Pointer) else value.type
-            return Variable(scalar, value, is_pointer, self.guards)
+            if isinstance(value, Pointer):
+                return Variable(value.array.element, value, True, self.guards)
+            return Variable(value.type, value, False, self.guards)
+        scalar = self.scalar(kind)
         if not scalar:  # a class, whose constructor may do anything
             return None
-        is_pointer = bool(declared.layers)
         return Variable(scalar, assigned(value, scalar, is_pointer=is_pointer), is_pointer, self.guards)
+
+    def _variable(self, node: Node, declared: Declarator, *, is_local: bool) -> Variable | None:
+        qualifiers, kind = _qualifiers(node), node.child_by_field_name("type")
+        if "volatile" in qualifiers:
+            return None
+        if declared.kinds[:1] == ["array"] and (element := self.scalar(kind)):
+            return self._array_variable(declared, element, is_local=is_local)
+        if declared.kinds not in ([], ["pointer"]):
+            return None
+        is_set_once = not is_local or bool(qualifiers & _ON_FIRST_USE)
+        value = self._constant_initial(declared, qualifiers) if is_set_once else self._initial(declared)
+        if value is None:
+            return None
+        return self._holding(value, kind, is_pointer=bool(declared.layers))
 
     def _declare_types(self, node: Node) -> None:
         for definition in (each for each in (node, *node.children) if each.type in _TYPE_DEFINITIONS):

@@ -1,12 +1,13 @@
 """Evaluates C expressions symbolically, and notes whatever stands in the way of a proof."""
 
 from collections import ChainMap
-from typing import Literal, NamedTuple
+from collections.abc import Callable
 
 from tree_sitter import Node
 
 from tensorcore_audit.loopnests.frontend import operators
 from tensorcore_audit.loopnests.frontend.conditions import Condition
+from tensorcore_audit.loopnests.frontend.intrinsics import INTRINSICS, call_intrinsic
 from tensorcore_audit.loopnests.frontend.operators import advanced, binary, constant_of, convert, number
 from tensorcore_audit.loopnests.frontend.polynomial import Polynomial
 from tensorcore_audit.loopnests.frontend.scalars import SCALARS, Scalar, find_scalar
@@ -26,58 +27,10 @@ from tensorcore_audit.loopnests.frontend.values import (
     Variable,
 )
 from tensorcore_audit.loopnests.verdict import MatmulReject, Rejected
-from tensorcore_audit.model.dtypes import HALF_PRECISION, Dtype
+from tensorcore_audit.model.dtypes import Dtype
 
 Scope = ChainMap[str, Variable | Scalar | None]  # None: declared as something that is not followed
 START = number(0, SCALARS[Dtype.S64])
-
-
-class _Intrinsic(NamedTuple):
-    signs: str  # the operators between its arguments, from left to right
-    takes: Dtype | Literal["any float", "16-bit float"]
-    gives: Dtype | None = None
-
-
-_INTRINSICS = {
-    name: intrinsic
-    for names, intrinsic in {
-        "fmaf std::fmaf __fmaf_rn": _Intrinsic("*+", Dtype.F32),
-        "__fma_rn": _Intrinsic("*+", Dtype.F64),
-        "__hfma": _Intrinsic("*+", "16-bit float"),
-        "fma std::fma": _Intrinsic("*+", "any float"),
-        "__fmul_rn": _Intrinsic("*", Dtype.F32),
-        "__fadd_rn": _Intrinsic("+", Dtype.F32),
-        "__hmul": _Intrinsic("*", "16-bit float"),
-        "__hadd": _Intrinsic("+", "16-bit float"),
-        "__half2float": _Intrinsic("", Dtype.F16, Dtype.F32),
-        "__bfloat162float": _Intrinsic("", Dtype.BF16, Dtype.F32),
-        "__float2half __float2half_rn": _Intrinsic("", Dtype.F32, Dtype.F16),
-        "__float2bfloat16 __float2bfloat16_rn": _Intrinsic("", Dtype.F32, Dtype.BF16),
-    }.items()
-    for name in names.split()
-}
-
-
-def _as_taken(intrinsic: _Intrinsic, arguments: list[Value]) -> list[Value] | None:
-    """None where the name means something else: on integers, __hadd is an average."""
-    if isinstance(intrinsic.takes, Dtype):
-        return [convert(each, SCALARS[intrinsic.takes]) for each in arguments]
-    if intrinsic.takes == "16-bit float":
-        types = {each.type.dtype if each.type else None for each in arguments}
-        return arguments if len(types) == 1 and types <= HALF_PRECISION else None
-    if all(each.type and each.type.is_float for each in arguments):
-        return arguments
-    return [convert(each, SCALARS[Dtype.F64]) for each in arguments]
-
-
-def _call_intrinsic(intrinsic: _Intrinsic, arguments: list[Value]) -> Value:
-    taken = _as_taken(intrinsic, arguments)
-    if not taken:
-        return Opaque(None, tuple(arguments))
-    result, *rest = taken
-    for sign, operand in zip(intrinsic.signs, rest, strict=True):
-        result = binary(sign, result, operand)
-    return convert(result, SCALARS[intrinsic.gives]) if intrinsic.gives else result
 
 
 class Evaluator:
@@ -181,9 +134,9 @@ class Evaluator:
                 return convert(arguments[0], scalar)
             if name == "__ldg" and name not in self.scope and isinstance(arguments[0], Pointer):
                 return self.load(arguments[0], node)
-        intrinsic = None if name in self.scope else _INTRINSICS.get(name)
+        intrinsic = None if name in self.scope else INTRINSICS.get(name)
         if intrinsic and len(arguments) == len(intrinsic.signs) + 1:
-            return _call_intrinsic(intrinsic, arguments)
+            return call_intrinsic(intrinsic, arguments)
         self.obstacle(MatmulReject.SideEffect, f"it calls {name[:60]}, which is not followed", node)
         return Opaque(None, tuple(arguments))
 
@@ -200,7 +153,8 @@ class Evaluator:
         either = binary("+", yes, no)
         if constant_of(test) is None or constant_of(either) is None:
             return Opaque(either.type, (test, yes, no))
-        return convert(yes if constant_of(test) else no, either.type)
+        chosen = yes if constant_of(test) else no
+        return convert(chosen, either.type)
 
     def _size_of(self, node: Node) -> Value:
         operand = bare(node.named_children[0])
@@ -208,32 +162,35 @@ class Evaluator:
         scalar = address.array.element if address else self.scalar(operand)
         return number(scalar.bits // 8, SCALARS[Dtype.U64]) if scalar else self.unsupported(node)
 
+    def _binary(self, node: Node) -> Value:
+        left, right = self.evaluate(part(node, "left")), self.evaluate(part(node, "right"))
+        return binary(text(part(node, "operator")), left, right)
+
+    def _c_style_cast(self, node: Node) -> Value:
+        return self._cast(part(node, "type"), self.evaluate(part(node, "value")))
+
+    def _address_of(self, node: Node) -> Value:
+        return self.address(part(node, "argument")) or self.unsupported(node)
+
     def evaluate(self, node: Node) -> Value:
         node = bare(node)
         if address := self._element(node):
             return self.load(address, node)
-        match node.type:
-            case "number_literal":
-                return operators.literal(text(node))
-            case "true" | "false":
-                return number(node.type == "true")
-            case "identifier" | "qualified_identifier":
-                return self._name(node)
-            case "field_expression":
-                return self._field(node)
-            case "binary_expression":
-                left, right = (self.evaluate(part(node, side)) for side in ("left", "right"))
-                return binary(text(part(node, "operator")), left, right)
-            case "unary_expression":
-                return self._unary(node)
-            case "cast_expression":
-                return self._cast(part(node, "type"), self.evaluate(part(node, "value")))
-            case "call_expression":
-                return self._call(node)
-            case "conditional_expression":
-                return self._choice(node)
-            case "sizeof_expression":
-                return self._size_of(node)
-            case "pointer_expression":
-                return self.address(part(node, "argument")) or self.unsupported(node)
-        return self.unsupported(node)
+        return _BY_NODE_TYPE.get(node.type, Evaluator.unsupported)(self, node)
+
+
+_BY_NODE_TYPE: dict[str, Callable[[Evaluator, Node], Value]] = {
+    "number_literal": lambda _, node: operators.literal(text(node)),
+    "true": lambda _, node: number(1),
+    "false": lambda _, node: number(0),
+    "identifier": Evaluator._name,
+    "qualified_identifier": Evaluator._name,
+    "field_expression": Evaluator._field,
+    "binary_expression": Evaluator._binary,
+    "unary_expression": Evaluator._unary,
+    "cast_expression": Evaluator._c_style_cast,
+    "call_expression": Evaluator._call,
+    "conditional_expression": Evaluator._choice,
+    "sizeof_expression": Evaluator._size_of,
+    "pointer_expression": Evaluator._address_of,
+}

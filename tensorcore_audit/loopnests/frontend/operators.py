@@ -31,8 +31,7 @@ _RING: dict[str, Callable[[Polynomial, Polynomial], Polynomial]] = {
     "-": operator.sub,
     "*": operator.mul,
 }
-
-
+_SHIFTS = ("<<", ">>")
 _LOGIC = {**dict.fromkeys(("&&", "&", "and"), both), **dict.fromkeys(("||", "|", "or"), either)}
 
 
@@ -130,26 +129,39 @@ def _integer(value: Polynomial, scalar: Scalar) -> Value:
     return Integer(scalar, value=with_global_indices(value))
 
 
+def _is_undefined(sign: str, right: int | None, scalar: Scalar) -> bool:
+    """Or may be: a shift by an unknown distance."""
+    if sign in _SHIFTS:
+        return right is None or not 0 <= right < scalar.bits
+    return sign in "/%" and right == 0
+
+
+def _unknown_integer(sign: str, left: Polynomial, right: Polynomial, scalar: Scalar) -> Value:
+    """Such as N / 2, which is a symbol of its own if it is the same on every trip."""
+    name = f"({left} {sign} {right}){scalar.dtype}"
+    if any(map(varies, left.symbols | right.symbols)) or len(name) > 200:
+        return Opaque(scalar)
+    return Integer(scalar, value=Polynomial.of(name))
+
+
 def _on_integers(sign: str, left: Polynomial, right: Polynomial, scalar: Scalar) -> Value:
     x, y = left.constant, right.constant
     if sign in _RING:
         return _integer(_RING[sign](left, right), scalar)
-    if (sign in ("<<", ">>") and not (y is not None and 0 <= y < scalar.bits)) or (sign in "/%" and y == 0):
+    if _is_undefined(sign, y, scalar):
         return Opaque(scalar)
-    if sign == "<<":
-        return _integer(left * Polynomial.of(1 << (y or 0)), scalar)
-    if x is not None and y is not None and sign in _TESTS:
-        return number(_TESTS[sign](x, y))
-    if x is not None and y is not None and sign in _ON_CONSTANTS:
-        return number(_ON_CONSTANTS[sign](x, y), scalar)
+    if sign == "<<" and y is not None:
+        return _integer(left * Polynomial.of(1 << y), scalar)
+    if x is not None and y is not None:
+        if sign in _TESTS:
+            return number(_TESTS[sign](x, y))
+        if sign in _ON_CONSTANTS:
+            return number(_ON_CONSTANTS[sign](x, y), scalar)
     if sign == "/" and right == ONE:
         return Integer(scalar, value=left)
     if sign in _TESTS:
         return compared(sign, left, right)
-    name = f"({left} {sign} {right}){scalar.dtype}"
-    if any(map(varies, left.symbols | right.symbols)) or len(name) > 200:
-        return Opaque(scalar)
-    return Integer(scalar, value=Polynomial.of(name))  # such as N / 2: unknown, but the same on every trip
+    return _unknown_integer(sign, left, right, scalar)
 
 
 def advanced(pointer: Pointer, steps: Value, sign: str = "+") -> Pointer:
@@ -160,6 +172,38 @@ def advanced(pointer: Pointer, steps: Value, sign: str = "+") -> Pointer:
     return replace(pointer, offset=binary(sign, pointer.offset, distance))
 
 
+def _operand_type(sign: str, left: Value, right: Value) -> Scalar | None:
+    if not left.type or not right.type:
+        return None
+    if sign in _SHIFTS:
+        return common_type(left.type, left.type)
+    return common_type(left.type, right.type)
+
+
+def _sum(sign: str, left: Value, right: Value, scalar: Scalar | None) -> Value:
+    if is_zero(left) and is_zero(right):
+        return left
+    total = Sum(scalar, (left, right), subtracts=sign == "-")
+    if any(islice(addends(total), _MOST_TERMS, None)):
+        return Unresolved(scalar, (total,))
+    return total
+
+
+def _arithmetic(sign: str, left: Value, right: Value) -> Value:
+    scalar = _operand_type(sign, left, right)
+    if scalar:
+        left, right = convert(left, scalar), convert(right, scalar)
+        if isinstance(left, Integer) and isinstance(right, Integer):
+            return _on_integers(sign, left.value, right.value, scalar)
+    if sign == "*":
+        return Product(scalar, (left, right))
+    if sign in ("+", "-"):
+        return _sum(sign, left, right, scalar)
+    if sign in _TESTS:
+        return Opaque(INT, (left, right))
+    return Opaque(scalar, (left, right))
+
+
 def binary(sign: str, left: Value, right: Value) -> Value:
     if isinstance(left, Condition) and isinstance(right, Condition) and sign in _LOGIC:
         return _LOGIC[sign](left, right)
@@ -167,18 +211,4 @@ def binary(sign: str, left: Value, right: Value) -> Value:
         left, right = right, left
     if isinstance(left, Pointer) and sign in ("+", "-"):
         return advanced(left, right, sign)
-    scalar = (
-        left.type and right.type and common_type(left.type, left.type if sign in ("<<", ">>") else right.type)
-    )
-    if scalar:
-        left, right = convert(left, scalar), convert(right, scalar)
-    if scalar and isinstance(left, Integer) and isinstance(right, Integer):
-        return _on_integers(sign, left.value, right.value, scalar)
-    if sign == "*":
-        return Product(scalar, (left, right))
-    if sign not in ("+", "-"):
-        return Opaque(INT if sign in _TESTS else scalar, (left, right))
-    total = Sum(scalar, (left, right), subtracts=sign == "-")
-    if is_zero(left) and is_zero(right):
-        return left
-    return Unresolved(scalar, (total,)) if any(islice(addends(total), _MOST_TERMS, None)) else total
+    return _arithmetic(sign, left, right)

@@ -26,6 +26,7 @@ _RESERVED = re.compile(r"_[_A-Z].*|CUDA.*|CUBLAS.*|\w+_(?:MAX|MIN|BIT)|linux|uni
 _NEVER_DEFINED = re.compile(
     r"\w+_(?:H|CUH|HPP|INCLUDED)_*|_WIN\d+|_MSC_VER|__(?:cplusplus|CUDACC(?:_RTC)?__|HIP\w*)"
 )
+_DEFINED = re.compile(rf"\bdefined\s*(?:\(\s*({NAME})\s*\)|({NAME}))")
 _LEXEME = re.compile(
     r"""R"(\w*)\(.*?\)\1"|"(?:\\.|[^"\\\n])*"|\d[\w.']*|\w+|'(?:\\.|[^'\\\n])+'"""
     r"|(?P<gap>//(?:\\\n|[^\n])*|/\*.*?\*/)|(?P<splice>\\\n)",
@@ -58,6 +59,17 @@ def _logical_lines(text: str) -> Iterator[tuple[int, str]]:
         number += 1 + line.count("\0")
 
 
+def _evaluate_condition(tokens: list[str], zeros: set[str]) -> tuple[bool, bool]:
+    """Whether it holds, and whether it is a well-formed constant."""
+    plain = ["0" if token in zeros else token for token in tokens]
+    tree = parse(f"int x = ({' '.join(plain)});")
+    for node in descendants(tree):
+        if node.type == "parenthesized_expression":
+            value = constant_of(Evaluator(ChainMap()).evaluate(node))
+            return bool(value), value is not None and not tree.has_error
+    return False, False
+
+
 class _Preprocessor:
     def __init__(self, flags: Flags, predefined: list[str]) -> None:
         self.flags, self.macros = flags, Macros()
@@ -69,25 +81,22 @@ class _Preprocessor:
         for each in (*predefined, *flags.defines):
             self.macros.define(each.replace("=", " ", 1) if "=" in each else f"{each} 1")
 
+    def _may_be_defined(self, name: str) -> bool:
+        """By the compiler, or by a header that was not found."""
+        if _NEVER_DEFINED.fullmatch(name):
+            return False
+        return self.misses_header or bool(_RESERVED.fullmatch(name))
+
     def _test(self, directive: str, rest: str) -> tuple[bool, bool]:
         """Whether the condition holds, and whether that is in doubt."""
         condition = {"ifdef": f"defined {rest}", "ifndef": f"!defined {rest}"}.get(directive, rest)
-        asked = re.compile(rf"\bdefined\s*(?:\(\s*({NAME})\s*\)|({NAME}))")
-        names = [left or right for left, right in asked.findall(condition)]
-        answered = asked.sub(lambda match: str(int((match[1] or match[2]) in self.macros)), condition)
+        asked = [left or right for left, right in _DEFINED.findall(condition)]
+        answered = _DEFINED.sub(lambda match: str(int((match[1] or match[2]) in self.macros)), condition)
         tokens = self.macros.expand(tokens_of(answered))
-        unknown = [each for each in (*names, *tokens) if re.fullmatch(NAME, each) and each not in self.macros]
-        plain = " ".join("0" if each in unknown and each != "true" else each for each in tokens)
-        tree = parse(f"int x = ({plain});")
-        expression = next(
-            (each for each in descendants(tree) if each.type == "parenthesized_expression"), None
-        )
-        value = constant_of(Evaluator(ChainMap()).evaluate(expression)) if expression else None
-        is_doubtful = value is None or tree.has_error or _UNDECIDED in tokens
-        open_names = [each for each in unknown if not _NEVER_DEFINED.fullmatch(each)]
-        return bool(value), is_doubtful or any(
-            self.misses_header or _RESERVED.fullmatch(each) for each in open_names
-        )
+        unknown = {each for each in (*asked, *tokens) if re.fullmatch(NAME, each) and each not in self.macros}
+        holds, is_constant = _evaluate_condition(tokens, unknown - {"true"})
+        is_doubtful = not is_constant or _UNDECIDED in tokens or any(map(self._may_be_defined, unknown))
+        return holds, is_doubtful
 
     def _conditional(self, stack: list[_Conditional], directive: str, rest: str) -> None:
         previous = _Conditional(False, False, False) if directive.startswith("if") else stack.pop()

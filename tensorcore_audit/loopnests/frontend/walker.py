@@ -35,9 +35,17 @@ _DECLARATIONS = ("declaration", "type_definition", "alias_declaration", "using_d
 
 
 class _Counter(NamedTuple):
+    name: str
     variable: Variable
     sign: str
     limit: Node
+
+
+class _Entry(NamedTuple):
+    """What a variable holds before a loop, and what stands for it at the top of each trip."""
+
+    start: Value
+    carried: Value
 
 
 def _after_loop(loop: Loop, start: Value, carried: Value, end: Value) -> Value:
@@ -155,58 +163,75 @@ class Walker(Declarer):
             return None
         left, right = part(test, "left"), part(test, "right")
         for side, facing, limit in ((left, sign, right), (right, MIRRORED[sign], left)):
-            variable = changed.get(name_in(bare(side)))
+            name = name_in(bare(side))
+            variable = changed.get(name)
             if variable and isinstance(self.read(variable), Integer):
-                return _Counter(variable, facing, limit)
+                return _Counter(name, variable, facing, limit)
         return None
 
-    def _loop(self, node: Node) -> None:
-        if initialiser := node.child_by_field_name("initializer"):
-            self._statement(initialiser) if initialiser.type == "declaration" else self._effect(initialiser)
-        body, update = part(node, "body"), node.child_by_field_name("update")
-        names = assigned_names(body, update, node.child_by_field_name("condition"))
-        changed = {name: found for name in names if isinstance(found := self.scope.get(name), Variable)}
-        counter = self._counter(node, changed)
-        name = next((name for name, each in changed.items() if counter and each is counter.variable), "")
-        loop = Loop(f"{name}{COUNTER_MARK}{node.start_byte}", row(node))
-        entry = {
-            each: (self.read(each), Carried(None if each.is_pointer else each.type))
-            for each in changed.values()
-        }
-        for variable, (_, carried) in entry.items():
-            self._set(variable, carried)
-        limit = counter and self.evaluate(counter.limit)
-        if counter:  # a narrow counter is followed as an int; count_trips checks that it never wraps
-            scalar = counter.variable.type or INT
-            counter.variable.type = scalar if scalar.bits >= INT.bits else INT
-            self._set(counter.variable, Integer(counter.variable.type, value=Polynomial.of(loop.counter)))
+    def _changed_variables(self, node: Node) -> dict[str, Variable]:
+        update, condition = node.child_by_field_name("update"), node.child_by_field_name("condition")
+        names = assigned_names(part(node, "body"), update, condition)
+        return {name: found for name in names if isinstance(found := self.scope.get(name), Variable)}
+
+    def _carry(self, variables: Iterable[Variable]) -> dict[Variable, _Entry]:
+        """Makes each stand for whatever the previous trip left in it."""
+        entries = {}
+        for variable in variables:
+            scalar = None if variable.is_pointer else variable.type
+            entries[variable] = _Entry(self.read(variable), Carried(scalar))
+        for variable, entry in entries.items():
+            self._set(variable, entry.carried)
+        return entries
+
+    def _trip(self, node: Node, loop: Loop) -> None:
         self.loops = (*self.loops, loop)
         self.nests.append(self.loops)
-        self.block([body])
-        if update:
+        self.block([part(node, "body")])
+        if update := node.child_by_field_name("update"):
             self._effect(update)
         self.loops = self.loops[:-1]
-        if counter and limit:
-            count_trips(
-                loop,
-                scalar,
-                entry[counter.variable][0],
-                self.read(counter.variable),
-                Bound(counter.sign, limit),
-            )
-            counter.variable.type = scalar
+
+    def _counted_trip(self, node: Node, loop: Loop, counter: _Counter, start: Value) -> None:
+        bound, variable = Bound(counter.sign, self.evaluate(counter.limit)), counter.variable
+        # A narrow counter is followed as an int; count_trips checks that it never wraps.
+        declared = variable.type or INT
+        variable.type = declared if declared.bits >= INT.bits else INT
+        self._set(variable, Integer(variable.type, value=Polynomial.of(loop.counter)))
+        self._trip(node, loop)
+        count_trips(loop, declared, start, self.read(variable), bound)
+        variable.type = declared
+
+    def _loop(self, node: Node) -> None:
+        initialiser = node.child_by_field_name("initializer")
+        if initialiser and initialiser.type == "declaration":
+            self._declaration(initialiser)
+        elif initialiser:
+            self._effect(initialiser)
+        changed = self._changed_variables(node)
+        counter = self._counter(node, changed)
+        name = counter.name if counter else ""
+        loop = Loop(f"{name}{COUNTER_MARK}{node.start_byte}", row(node))
+        entries = self._carry(changed.values())
+        if counter:
+            self._counted_trip(node, loop, counter, entries[counter.variable].start)
+        else:
+            self._trip(node, loop)
         if loop.trips is None or loop.step:
             self.obstacle(MatmulReject.Unsupported, "this loop does not count in steps of one", node)
-        for variable, (start, carried) in entry.items():
+        for variable, (start, carried) in entries.items():
             variable.value = _after_loop(loop, start, carried, variable.value)
+
+    def _declaration(self, node: Node) -> None:
+        if not self.declare(node, is_local=True):
+            self.unsupported(node)
+        values = (each.value for each in self.scope.maps[0].values() if isinstance(each, Variable))
+        symbols = {each.value.symbol or "" for each in values if isinstance(each, Integer)}
+        self.named_threads |= symbols & THREAD_INDICES.keys()
 
     def _statement(self, node: Node) -> None:
         if node.type in _DECLARATIONS:
-            if not self.declare(node, is_local=True):
-                self.unsupported(node)
-            values = (each.value for each in self.scope.maps[0].values() if isinstance(each, Variable))
-            symbols = {each.value.symbol or "" for each in values if isinstance(each, Integer)}
-            self.named_threads |= symbols & THREAD_INDICES.keys()
+            self._declaration(node)
         elif node.type == "expression_statement":
             for each in node.named_children:
                 self._effect(each)

@@ -102,21 +102,31 @@ def match_layout(store: Store, summed: Sequence[Loop], factors: Sequence[Load]) 
     raise _mismatch(shown(detail), access.row)
 
 
+def _covers(loops: Sequence[Loop], axes: Sequence[Axis], index: Polynomial, layout: Layout) -> bool:
+    """Whether the loops, taken as these axes in this order, visit each element of C."""
+    pairs = list(zip(loops, axes, strict=True))
+    if any(loop.trips != axis.size for loop, axis in pairs):
+        return False
+    renamed = index.substituted({loop.counter: axis.counter for loop, axis in pairs})
+    return renamed == layout.i.counter * layout.j.size + layout.j.counter
+
+
+def _clears_remaining(own: Sequence[Loop], remaining: list[Axis], index: Polynomial, layout: Layout) -> bool:
+    """Whether the clearing's own loops span the axes of C that no shared loop does."""
+    if any(loop.step or loop.thread for loop in own) or any(axis.thread for axis in remaining):
+        return False
+    if len(own) == 1 and len(remaining) == 2:  # one flat loop over all of C
+        return own[0].trips == layout.i.size * layout.j.size and index == Polynomial.of(own[0].counter)
+    if len(own) != len(remaining):
+        return False
+    return any(_covers(own, order, index, layout) for order in permutations(remaining))
+
+
 def clears_output(clearing: Store, store: Store, layout: Layout) -> bool:
     """Whether each element is cleared once, before anything is added to it."""
     shared = [loop for loop in clearing.loops if loop in store.loops]
-    own = clearing.loops[len(shared) :]
-    remaining = [axis for axis in (layout.i, layout.j) if axis.loop and axis.loop not in shared]
-    index, (i, j) = index_of(clearing.index, clearing.loops, store.guards), (layout.i, layout.j)
+    index = index_of(clearing.index, clearing.loops, store.guards)
     if not index or clearing.guards != store.guards or layout.k.loop in shared:
         return False
-    if any(loop.step or loop.thread for loop in own) or any(axis.thread for axis in remaining):
-        return False
-    if len(own) == 1 and len(remaining) == 2:
-        return own[0].trips == i.size * j.size and index == Polynomial.of(own[0].counter)
-    return len(own) == len(remaining) and any(
-        all(loop.trips == axis.size for loop, axis in zip(own, order, strict=True))
-        and index.substituted({loop.counter: axis.counter for loop, axis in zip(own, order, strict=True)})
-        == i.counter * j.size + j.counter
-        for order in permutations(remaining)
-    )
+    remaining = [axis for axis in (layout.i, layout.j) if axis.loop and axis.loop not in shared]
+    return _clears_remaining(clearing.loops[len(shared) :], remaining, index, layout)

@@ -2,64 +2,25 @@
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from tensorcore_audit.loopnests.frontend.scalars import INT, Scalar
 from tensorcore_audit.loopnests.frontend.threads import varies
 from tensorcore_audit.loopnests.frontend.values import (
-    Addend,
     Carried,
-    Converted,
     Integer,
     Load,
-    Product,
-    Reduction,
     Store,
-    Sum,
     Unresolved,
     Value,
-    addends,
     is_zero,
 )
 from tensorcore_audit.loopnests.frontend.walker import Walker
 from tensorcore_audit.loopnests.proof import exactness
+from tensorcore_audit.loopnests.proof.accumulation import Accumulation, accumulates, accumulation_in, contains
 from tensorcore_audit.loopnests.proof.layout import Axis, Layout, clears_output, index_of, match_layout, shown
 from tensorcore_audit.loopnests.verdict import Matmul, MatmulReject, Matrix, Rejected
 
 _NOT_PLAIN = "what it stores is scaled, biased, unfinished, or a sum that is not reset"
-
-
-class _Factor(NamedTuple):
-    load: Load
-    through: list[Scalar | None]
-
-
-class _Accumulation(NamedTuple):
-    product: Addend
-    factors: list[_Factor]
-    reduction: Reduction | None
-    previous: list[Addend]  # everything else that is added
-
-
-def _has(value: Value, kind: type[Value]) -> bool:
-    return any(isinstance(part, kind) for part in value.parts())
-
-
-def _accumulates(store: Store) -> bool:
-    """Loosely: whether a product of loaded values is added to something that persists."""
-
-    def persists(part: Value) -> bool:
-        return isinstance(part, Carried) or (isinstance(part, Load) and part.array.name == store.array.name)
-
-    def multiplies(part: Value) -> bool:
-        return isinstance(part, Product) and all(_has(operand, Load) for operand in part.operands)
-
-    return any(
-        any(map(multiplies, part.parts()))
-        and (isinstance(part, Reduction) or any(map(persists, part.parts())))
-        for part in store.value.parts()
-        if isinstance(part, Sum | Reduction)
-    )
 
 
 def _check_depth(walker: Walker, row: int) -> None:
@@ -73,41 +34,20 @@ def _check_depth(walker: Walker, row: int) -> None:
     detail = f"a matmul has 3 nested counted loops, and this has {deepest}"
     detail += f" and {threads} from thread indices" * bool(threads)
     detail += "; this loop's counter does not move steadily to a fixed bound" * bool(uncounted)
-    raise Rejected(MatmulReject.NotTripleNested, detail, uncounted[0].row if uncounted else row)
+    at = uncounted[0].row if uncounted else row
+    raise Rejected(MatmulReject.NotTripleNested, detail, at)
 
 
 def _check_affine(walker: Walker, store: Store) -> None:
     accesses: list[Store | Load] = [store, *(part for part in store.value.parts() if isinstance(part, Load))]
     for access in accesses:
         index, name = access.index, access.array.name
-        if _has(index, Carried) or _has(index, Unresolved):
+        if contains(index, Carried) or contains(index, Unresolved):
             detail = f"the index of {name} is changed from trip to trip, or is not known"
             raise next(iter(walker.obstacles), Rejected(MatmulReject.Unsupported, detail, access.row))
         if not isinstance(index, Integer) or any(sum(map(varies, term)) > 1 for term, _ in index.value.terms):
             detail = f"the index of {name} is not affine in the loop counters"
             raise Rejected(MatmulReject.NonAffineIndex, detail, access.row)
-
-
-def _factor(value: Value) -> _Factor | None:
-    through = []
-    while isinstance(value, Converted):
-        through.append(value.type)
-        value = value.operands[0]
-    return _Factor(value, through) if isinstance(value, Load) else None
-
-
-def _accumulation(store: Store) -> _Accumulation | None:
-    terms = list(addends(store.value))
-    reduction = next((term.value for term in terms if isinstance(term.value, Reduction)), None)
-    if reduction:
-        outer = terms.pop([term.value for term in terms].index(reduction)).through
-        through = (*outer, reduction.type, *reduction.through)
-        terms = [Addend(reduction.operands[1], through), *terms, *addends(reduction.operands[0], through)]
-    for term in terms[: 1 if reduction else None]:
-        factors = list(filter(None, map(_factor, term.value.operands)))
-        if isinstance(term.value, Product) and len(factors) == 2:
-            return _Accumulation(term, factors, reduction, [each for each in terms if each is not term])
-    return None
 
 
 def _check_other_stores(stores: list[Store], store: Store, layout: Layout) -> bool:
@@ -138,7 +78,8 @@ def _size(axis: Axis, row: int) -> int | str:
     if symbol and symbol.isidentifier():
         return symbol
     detail = f"the size {shown(axis.size)} is neither a positive int nor a parameter"
-    raise Rejected(MatmulReject.Unsupported, detail, axis.loop.row if axis.loop else row)
+    at = axis.loop.row if axis.loop else row
+    raise Rejected(MatmulReject.Unsupported, detail, at)
 
 
 def _known(types: Iterable[Scalar | None], row: int) -> list[Scalar]:
@@ -148,7 +89,7 @@ def _known(types: Iterable[Scalar | None], row: int) -> list[Scalar]:
     return list(filter(None, listed))
 
 
-def _check_exact(matmul: Matmul, found: _Accumulation, row: int) -> None:
+def _check_exact(matmul: Matmul, found: Accumulation, row: int) -> None:
     output, running = matmul.c.element, _known(found.product.through, row)
     if found.reduction and output.is_float and running[:1] == [output]:
         running = running[1:]  # rounding the finished sum to C's type is what any matmul does
@@ -165,50 +106,84 @@ def _check_exact(matmul: Matmul, found: _Accumulation, row: int) -> None:
         raise Rejected(MatmulReject.NarrowingConversion, detail, row)
 
 
-def prove(walker: Walker, row: int) -> Matmul:
-    """`row` is the function's first loop. Raises Rejected."""
-    _check_depth(walker, row)
-    store = next(filter(_accumulates, walker.stores), None)
-    if not store:
-        hidden = [each for each in walker.obstacles if each.reason is MatmulReject.Unsupported]
-        at = walker.stores[-1].row if walker.stores else row
-        raise next(iter(hidden), Rejected(MatmulReject.NoAccumulatingStore, "no store sums products", at))
-    _check_affine(walker, store)
-    found = _accumulation(store)
-    if not found:
-        raise next(iter(walker.obstacles), Rejected(MatmulReject.NotPlainProduct, _NOT_PLAIN, store.row))
-    factors = [each.load for each in found.factors]
-    layout = match_layout(store, found.reduction.loops if found.reduction else (), factors)
-    arrays = (layout.a.array, layout.b.array, store.array)
-    if {each.home for each in arrays} not in ({"parameter"}, {"file"}):
+def _accumulating_store(walker: Walker, row: int) -> Store:
+    if store := next(filter(accumulates, walker.stores), None):
+        return store
+    for obstacle in walker.obstacles:
+        if obstacle.reason is MatmulReject.Unsupported:  # it may hide the store
+            raise obstacle
+    at = walker.stores[-1].row if walker.stores else row
+    raise Rejected(MatmulReject.NoAccumulatingStore, "no store sums products", at)
+
+
+def _check_arrays(store: Store, layout: Layout) -> None:
+    operands = (layout.a.array, layout.b.array)
+    if {each.home for each in (*operands, store.array)} not in ({"parameter"}, {"file"}):
         detail = "the matrices are neither all parameters nor all arrays of the file"
         raise Rejected(MatmulReject.Unsupported, detail, store.row)
-    if store.array in arrays[:2]:
+    if store.array in operands:
         detail = f"{store.array.name} is both an operand and the output"
         raise Rejected(MatmulReject.OverlappingOperands, detail, store.row)
-    is_cleared = _check_other_stores(walker.stores, store, layout)
-    if walker.obstacles:
-        raise walker.obstacles[0]
-    own = [_is_own_element(each.value, store, len(walker.stores) - 1) for each in found.previous]
-    if own != [True] and (own or not found.reduction):
-        raise Rejected(MatmulReject.NotPlainProduct, _NOT_PLAIN, store.row)
+
+
+def _reads_output(found: Accumulation, store: Store, position: int) -> bool:
+    """Whether C's old element is added. Nothing else may be."""
+    if found.reduction and not found.previous:
+        return False
+    if len(found.previous) == 1 and _is_own_element(found.previous[0].value, store, position):
+        return True
+    raise Rejected(MatmulReject.NotPlainProduct, _NOT_PLAIN, store.row)
+
+
+def _launch(store: Store, layout: Layout) -> tuple[str, ...]:
+    blocks = sorted(f"blockDim.{thread[-1]} is {size}" for thread, _, size in store.guards if thread and size)
+    if layout.i.thread or layout.j.thread:
+        return ("its launch gives each guarded index one thread", *blocks)
+    return tuple(blocks)
+
+
+def _matmul(store: Store, layout: Layout, found: Accumulation, *, adds: bool) -> Matmul:
+    arrays = (layout.a.array, layout.b.array, store.array)
     elements = _known((each.element for each in arrays), store.row)
     a, b, c = (Matrix(array.name, element) for array, element in zip(arrays, elements, strict=True))
     m, n, k = (_size(axis, store.row) for axis in (layout.i, layout.j, layout.k))
     accumulator = (found.reduction and found.reduction.type) or c.element
-    adds = bool(own) and not is_cleared
-    nothing_to_do = (layout.i.size, layout.j.size, *([layout.k.size] if adds else []))
+    return Matmul(a, b, c, m, n, k, adds, accumulator, _launch(store, layout))
+
+
+def _check_guards(store: Store, layout: Layout, *, adds: bool) -> None:
+    """A guard on a parameter may skip only a product that would change nothing."""
+    nothing_to_do = [layout.i.size, layout.j.size]
+    if adds:
+        nothing_to_do.append(layout.k.size)
     if any(not guard.thread and guard.bound not in nothing_to_do for guard in store.guards):
-        raise Rejected(
-            MatmulReject.NotPlainProduct, "the work depends on a condition on a parameter", store.row
-        )
-    launch = ["its launch gives each guarded index one thread"] if layout.i.thread or layout.j.thread else []
-    launch += sorted(
-        f"blockDim.{thread[-1]} is {size}" for thread, _, size in store.guards if thread and size
-    )
-    matmul = Matmul(a, b, c, m, n, k, adds, accumulator, tuple(launch))
-    fixed = sorted(size for size in (m, n, k) if isinstance(size, int))
+        detail = "the work depends on a condition on a parameter"
+        raise Rejected(MatmulReject.NotPlainProduct, detail, store.row)
+
+
+def _check_element_count(matmul: Matmul, row: int) -> None:
+    fixed = sorted(size for size in matmul.sizes.values() if isinstance(size, int))
     if not INT.spans(0, math.prod(fixed[-2:])):
-        raise Rejected(MatmulReject.Unsupported, "a matrix has 2³¹ elements or more", store.row)
+        raise Rejected(MatmulReject.Unsupported, "a matrix has 2³¹ elements or more", row)
+
+
+def prove(walker: Walker, row: int) -> Matmul:
+    """`row` is the function's first loop. Raises Rejected: the order of the checks decides the reason."""
+    _check_depth(walker, row)
+    store = _accumulating_store(walker, row)
+    _check_affine(walker, store)
+    found = accumulation_in(store)
+    if not found:
+        raise next(iter(walker.obstacles), Rejected(MatmulReject.NotPlainProduct, _NOT_PLAIN, store.row))
+    summed = found.reduction.loops if found.reduction else ()
+    layout = match_layout(store, summed, [each.load for each in found.factors])
+    _check_arrays(store, layout)
+    is_cleared = _check_other_stores(walker.stores, store, layout)
+    if walker.obstacles:
+        raise walker.obstacles[0]
+    adds = _reads_output(found, store, len(walker.stores) - 1) and not is_cleared
+    matmul = _matmul(store, layout, found, adds=adds)
+    _check_guards(store, layout, adds=adds)
+    _check_element_count(matmul, store.row)
     _check_exact(matmul, found, store.row)
     return matmul
