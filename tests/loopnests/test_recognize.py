@@ -1,7 +1,7 @@
 import pytest
 
 import tensorcore_audit
-from tests.support import CORPUS, corpus_rows, needs_corpus, tca, write
+from tests.support import CORPUS, corpus_rows, needs_corpus, refusal, tca, write
 
 FLOATS = "const float* A, const float* B, float* C"
 SIZED = f"{FLOATS}, int M, int N, int K"
@@ -295,17 +295,41 @@ def test_the_int8_primitive_follows_target_and_shape(sizes, target, primitives, 
     [
         ("", "defines no C or CUDA function"),
         ("\n#if 1\nvoid f() {}", "f.cu:3: error[bad-syntax]: an #if has no #endif"),
-        ('#include "f.cu"', "includes nest over"),
-        (
-            "#define A0 x\n" + "".join(f"#define A{n + 1} A{n} A{n} A{n}\n" for n in range(30)) + "A30",
-            "macros expand",
-        ),
+        ("#endif", "f.cu:1: error[bad-syntax]: #endif has no #if"),
     ],
 )
 def test_bad_source_exits_2(source, message):
     result = tca("recognize", write("f.cu", source))
     assert result.code == 2
     assert message in result.text
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ('#include "f.cu"', "includes nest over 64 deep"),
+        (
+            "#define A0 x\n" + "".join(f"#define A{n + 1} A{n} A{n} A{n}\n" for n in range(30)) + "A30",
+            "macros expand to over 1,000,000 tokens",
+        ),
+        (
+            "".join(f"#define A{n + 1} A{n}\n" for n in range(4000)) + "A4000",
+            "the source is nested too deeply",
+        ),
+    ],
+    ids=["self-include", "macro-bomb", "macro-chain"],
+)
+def test_source_past_a_limit_is_not_called_bad_syntax(source, message):
+    assert f"error[limit-exceeded]: {message}" in refusal("recognize", write("f.cu", source))
+
+
+def test_includes_are_followed_up_to_the_limit():
+    for depth in range(1, 80):
+        write(f"h{depth}.h", f'#include "h{depth + 1}.h"')
+    write("h80.h", "")
+    assert recognized(function(PLAIN, before='#include "h17.h"'))["verdict"] == "matmul"
+    too_deep = write("f.cu", function(PLAIN, before='#include "h1.h"'))
+    assert "error[limit-exceeded]: includes nest over" in refusal("recognize", too_deep)
 
 
 def test_repeated_squaring_does_not_blow_up():

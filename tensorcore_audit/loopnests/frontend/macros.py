@@ -12,6 +12,10 @@ _TOKEN = re.compile(
 _MOST_TOKENS = 1_000_000
 
 
+class LimitExceeded(Exception):
+    """The source may be well formed, but is more than we expand."""
+
+
 class Macro(NamedTuple):
     parameters: list[str] | None
     body: list[str]
@@ -62,7 +66,7 @@ class Macros(dict[str, Macro]):
         return list(filter(None, result))
 
     def expand(self, tokens: list[str], busy: frozenset[str] = frozenset()) -> list[str]:
-        """Raises ValueError. The line breaks inside a call follow its expansion."""
+        """Raises LimitExceeded. The line breaks inside a call follow its expansion."""
         result, position = list[str](), 0
         while position < len(tokens):
             name, position = tokens[position], position + 1
@@ -74,7 +78,7 @@ class Macros(dict[str, Macro]):
             body = self._filled(macro, call[0], busy)
             self._produced += len(body) + 1
             if self._produced > _MOST_TOKENS:
-                raise ValueError(f"macros expand to over {_MOST_TOKENS:,} tokens")
+                raise LimitExceeded(f"macros expand to over {_MOST_TOKENS:,} tokens")
             result += self.expand(body, busy | {name}) + [NEWLINE] * tokens[position : call[1]].count(NEWLINE)
             position = call[1]
         return result

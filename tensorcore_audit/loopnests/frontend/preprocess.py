@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tensorcore_audit.binaries.compiling.source import Flags, read_source
 from tensorcore_audit.loopnests.frontend.expressions import Evaluator
-from tensorcore_audit.loopnests.frontend.macros import NAME, NEWLINE, Macro, Macros, tokens_of
+from tensorcore_audit.loopnests.frontend.macros import NAME, NEWLINE, LimitExceeded, Macro, Macros, tokens_of
 from tensorcore_audit.loopnests.frontend.operators import constant_of
 from tensorcore_audit.loopnests.frontend.syntax import descendants, parse
 from tensorcore_audit.model import limits
@@ -99,6 +99,8 @@ class _Preprocessor:
         return holds, is_doubtful
 
     def _conditional(self, stack: list[_Conditional], directive: str, rest: str) -> None:
+        if not directive.startswith("if") and len(stack) == 1:
+            raise ValueError(f"#{directive} has no #if")
         previous = _Conditional(False, False, False) if directive.startswith("if") else stack.pop()
         if directive == "endif":
             return
@@ -143,7 +145,7 @@ class _Preprocessor:
         stack, pending, number = [_Conditional(True, True, False)], list[tuple[int, str]](), 1
         try:
             if depth > limits.NESTING:
-                raise ValueError(f"includes nest over {limits.NESTING} deep")
+                raise LimitExceeded(f"includes nest over {limits.NESTING} deep")
             for number, line in _logical_lines(read_source(path)):
                 if not (found := re.match(r"\s*#\s*(\w*)\s*(.*?)\s*$", line)):
                     if stack[-1].is_doubtful and stack[-1].is_active:
@@ -152,8 +154,6 @@ class _Preprocessor:
                     continue
                 self._flush(path, pending)
                 directive, rest = found.groups()
-                if directive in ("elif", "else", "endif") and len(stack) == 1:
-                    raise ValueError(f"#{directive} has no #if")
                 if directive in ("if", "ifdef", "ifndef", "elif", "else", "endif"):
                     self._conditional(stack, directive, rest)
                 elif stack[-1].is_active:
@@ -161,7 +161,11 @@ class _Preprocessor:
             self._flush(path, pending)
             if len(stack) > 1:
                 raise ValueError("an #if has no #endif")
-        except (ValueError, RecursionError) as error:
+        except LimitExceeded as error:
+            raise refusal(Code.LIMIT_EXCEEDED, str(error), path, number) from error
+        except RecursionError as error:
+            raise refusal(Code.LIMIT_EXCEEDED, "the source is nested too deeply", path, number) from error
+        except ValueError as error:
             raise refusal(Code.BAD_SYNTAX, str(error), path, number) from error
 
 
