@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -65,20 +65,34 @@ def without_comments(text: str) -> str:
     return "\n".join(filter(None, map(str.strip, spaced.split("\n"))))
 
 
-def local_texts(path: Path, flags: Flags) -> list[str]:
-    """The comment-free text of a file and of the local files that it may include, in order."""
-    paths, texts = [_as_opened(path)], []
+def _may_include(text: str, folders: Iterable[Path], flags: Flags) -> Iterator[Path]:
+    # Any file name in a directive counts, since `#include NAME` may take it from a macro.
+    names = _FILE_NAME.findall("\n".join([*_DIRECTIVE.findall(text), *flags.defines]))
+    for folder in folders:
+        yield from (folder / name[:200] for name in names)
+        if _BUILT_NAME.search(text):
+            yield from sorted(found for pattern in _HEADERS for found in folder.rglob(pattern))
+
+
+def _local_sources(path: Path, flags: Flags) -> dict[Path, str]:
+    paths, texts = [_as_opened(path)], {}
     for each in paths:
-        texts.append(without_comments(read_source(each)))
-        # Any file name in a directive counts, since `#include NAME` may take it from a macro.
-        names = _FILE_NAME.findall("\n".join([*_DIRECTIVE.findall(texts[-1]), *flags.defines]))
-        for folder in (each.parent, paths[0].parent, *flags.includes):
-            candidates = [folder / name[:200] for name in names]
-            if _BUILT_NAME.search(texts[-1]):
-                candidates += sorted(found for pattern in _HEADERS for found in folder.rglob(pattern))
-            opened = map(_as_opened, candidates)
-            paths += dict.fromkeys(found for found in opened if found not in paths and found.is_file())
+        texts[each] = without_comments(read_source(each))
+        folders = (each.parent, paths[0].parent, *flags.includes)
+        for found in map(_as_opened, _may_include(texts[each], folders, flags)):
+            if found not in paths and found.is_file():
+                paths.append(found)
     return texts
+
+
+def local_files(path: Path, flags: Flags) -> list[Path]:
+    """The file and then the local files that it may include, as absolute paths."""
+    return list(_local_sources(path, flags))
+
+
+def local_texts(path: Path, flags: Flags) -> list[str]:
+    """The comment-free text of each of `local_files`."""
+    return list(_local_sources(path, flags).values())
 
 
 def _as_opened(path: Path) -> Path:
