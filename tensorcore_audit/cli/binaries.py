@@ -62,7 +62,7 @@ def scan(
     listed = [each for each in kernels if (not units or each.unit in units) and _is_named(each, names)]
 
     def draw(page: "Page") -> None:
-        from tensorcore_audit.render.views import render_scan
+        from tensorcore_audit.render.scan import render_scan
 
         render_scan(page, kernels, listed, everything)
 

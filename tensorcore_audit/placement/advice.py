@@ -45,14 +45,9 @@ def _kernel_advice(kernel: Kernel, op: Op, target: Target | None) -> Iterator[Ad
         yield Code.SLOW_ALIGNMENT, f"a slow align{narrow[1]} tensor-core kernel ran; {fix}"
     if _is_much_older(sm := written_for(name), target):
         yield Code.OLD_GENERATION, f"kernels written for sm_{sm} ran on {target}; update the library"
-    if code and code.emulated:
-        asked = ", ".join(code.emulated)
-        yield Code.EMULATED_MMA, f"{name} asks for {asked}, which {code.arch} emulates with {code.atom}"
-    if code and code.mixed_paths:
-        yield (
-            Code.MIXED_PATHS,
-            f"{name} also has a scalar multiply-accumulate loop; profile it to see which path runs",
-        )
+    if code:
+        for finding, note in code.noted_findings:
+            yield finding, f"{name} {note}"
 
 
 def _predicted_advice(placed: PlacedOp) -> Iterator[Advice]:

@@ -1,17 +1,15 @@
-"""The tables of `scan`, `explain` and `diff`."""
+"""The tables of `explain` and `diff`."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 
-from tensorcore_audit.model.machine_code import MachineCode
 from tensorcore_audit.model.problems import counted
 from tensorcore_audit.model.symbols import instantiation
 from tensorcore_audit.model.views import Change, Difference, Explanation
 from tensorcore_audit.render.page import STYLES, Page
 from tensorcore_audit.render.text import duration, op_summary, percent
 
-_UNITS = ("tensor_core", "cuda_core", "unknown", "memory")
-_MOST_ROWS, _MOST_OPS, _LONGEST_NAME = 40, 5, 200
+_MOST_ROWS, _MOST_OPS = 40, 5
 _MOVEMENTS = {
     "left": "Left tensor cores",
     "joined": "Joined tensor cores",
@@ -20,48 +18,6 @@ _MOVEMENTS = {
     "added": "New",
     "removed": "Gone",
 }
-
-
-def render_scan(page: Page, kernels: list[MachineCode], listed: list[MachineCode], everything: bool) -> None:
-    counts = Counter[tuple[str, str]]((code.arch or "no code", code.unit) for code in kernels)
-    architectures = sorted({arch for arch, _ in counts}, key=lambda arch: (len(arch.rstrip("af")), arch))
-    page.heading(
-        counted(len(kernels), "kernel"), f"in {counted(len({code.file for code in kernels}), 'file')}"
-    )
-    page.table(
-        ("arch", *_UNITS),
-        [(arch, *(f"{counts[arch, unit]:,}" for unit in _UNITS)) for arch in architectures],
-        _UNITS,
-    )
-    ranked = sorted(listed, key=lambda code: _UNITS.index(code.unit))
-    shown = ranked if everything else ranked[:_MOST_ROWS]
-    page.gap()
-    rows = [
-        (
-            instantiation(code.name)[: None if everything else _LONGEST_NAME],
-            code.arch or "",
-            code.unit,
-            " ".join(code.atoms[:1]),
-        )
-        for code in shown
-    ]
-    if rows:
-        page.table(("kernel", "arch", "unit", "atom"), rows)
-    else:
-        page.line("No kernel matches the filters.")
-    page.more(len(ranked) - len(shown), "kernels")
-    for code in shown:
-        name = instantiation(code.name)[:_LONGEST_NAME]
-        if code.emulated:
-            real = code.atom or "CUDA cores"
-            page.paragraph(
-                f"{name} asks for {', '.join(code.emulated)}, which {code.arch} runs on {real}",
-                ("emulated-mma: ", "yellow"),
-            )
-        if code.mixed_paths:
-            page.paragraph(f"{name} also has a scalar multiply-accumulate loop", ("mixed-paths: ", "yellow"))
-        if code.cause:
-            page.paragraph(f"{name}: {code.evidence[0]}", (f"{code.cause}: ", STYLES["unknown"]))
 
 
 def _explanation(page: Page, explanation: Explanation) -> None:

@@ -1,8 +1,7 @@
-"""The unit of every kernel in a set of device images, with calls followed."""
+"""Loads and decodes device images in batches, and gives each kernel its verdict."""
 
-import hashlib
 import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -10,12 +9,13 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from tensorcore_audit.binaries.analysis.sass import Summary, summarise
+from tensorcore_audit.binaries.analysis.sass import summarise
+from tensorcore_audit.binaries.analysis.verdict import ScannedFunction, decide, scanned_function
 from tensorcore_audit.binaries.compiling import compiler
-from tensorcore_audit.binaries.containers.cubin import OLDEST_DECODED, RUNTIME, Cubin, Function, read_cubin
+from tensorcore_audit.binaries.containers.cubin import OLDEST_DECODED, Cubin, read_cubin
 from tensorcore_audit.binaries.containers.loading import Choice
 from tensorcore_audit.binaries.decoding import atoms
-from tensorcore_audit.binaries.decoding.vocabulary import Role, Vocabulary
+from tensorcore_audit.binaries.decoding.vocabulary import Vocabulary
 from tensorcore_audit.model import limits
 from tensorcore_audit.model.causes import Cause
 from tensorcore_audit.model.machine_code import MachineCode
@@ -30,22 +30,6 @@ class _Loaded(NamedTuple):
     arch: str
     cubin: Cubin
     requested: dict[str, set[str]]
-
-
-class _Function(NamedTuple):
-    summary: Summary
-    callees: frozenset[str]
-    subroutines: tuple[str, ...]
-    is_debug_build: bool
-    calls_pointer: bool
-
-
-def _function(function: Function, summary: Summary, cubin: Cubin) -> _Function:
-    # In a linked program, whatever a pointer may call is placed behind the kernel.
-    calls_pointer = (summary.has(Role.POINTER_CALL) and not function.subroutines) or (
-        summary.has(Role.ABSOLUTE_POINTER_CALL) and not cubin.points_only_to_runtime
-    )
-    return _Function(summary, function.callees, function.subroutines, cubin.is_debug_build, calls_pointer)
 
 
 def sm_of(arch: str) -> int:
@@ -78,65 +62,10 @@ def _batches(choices: list[Choice]) -> Iterator[list[Choice]]:
                 batch, size = [], 0
 
 
-def _obstacle(names: list[str], parts: dict[str, _Function]) -> tuple[Cause, str] | None:
-    """Why multiply-accumulate work could have been missed: a cause and its evidence."""
-    functions = parts.values()
-    called = [name for name in names[1:] if not RUNTIME.fullmatch(name)]
-    if any(each.is_debug_build for each in functions):
-        return Cause.DEBUG_BUILD, "it was built with -G, which hides where values come from"
-    if missing := [name for name in called if name not in parts]:
-        return Cause.OPAQUE_CALL, f"it calls {demangle(missing[0])}, which is not in this file"
-    if any(each.calls_pointer for each in functions):
-        return Cause.OPAQUE_CALL, "it calls a function through a pointer"
-    called += [name for each in functions for name in each.subroutines]
-    repeats = any(each.summary.calls_repeatedly for each in functions)
-    if called and repeats and any(each.summary.multiplies for each in functions):
-        return (
-            Cause.OPAQUE_CALL,
-            f"values are not followed through {demangle(called[0])}, which is not inlined",
-        )
-    return None
-
-
-def _decide(
-    code: MachineCode, own: dict[str, _Function], linked: dict[str, _Function], asked: set[str]
-) -> MachineCode:
-    names = [code.symbol]
-    for name in names:
-        function = own.get(name) or linked.get(name)
-        names += sorted(function.callees.difference(names)) if function else []
-    parts = {name: function for name in names if (function := own.get(name) or linked.get(name))}
-    summaries = [part.summary for part in parts.values()]
-    opcodes = sum((each.opcodes for each in summaries), Counter[str]())
-    counts = Counter[str]()
-    for opcode, count in sorted(opcodes.items()):
-        counts[str(atoms.sass_atom(opcode))] += count
-    found = tuple(atom for atom, _ in counts.most_common())
-    scalar = [
-        summary.accumulation + ("" if name == code.symbol else f", in {demangle(name)}")
-        for name, summary in zip(parts, summaries, strict=True)
-        if summary.accumulation
-    ]
-    evidence = [*(f"{count} × {opcode}" for opcode, count in opcodes.most_common()), *scalar]
-    emulated = atoms.emulated(asked, list(opcodes))
-    if found:
-        code = structs.replace(code, unit="tensor_core", atom=found[0], atoms=found, mixed_paths=bool(scalar))
-    elif scalar or emulated:
-        code = structs.replace(code, unit="cuda_core")
-    elif obstacle := _obstacle(names, parts):
-        code, evidence = structs.replace(code, cause=obstacle[0]), [obstacle[1]]
-    else:
-        is_empty = not any(each.has(Role.LOAD, Role.STORE, Role.ATOMIC) for each in summaries)
-        code = structs.replace(code, unit="memory", is_empty=is_empty)
-        evidence = ["no matrix instruction, and no sum of products of loaded values"]
-    digest = hashlib.sha256("".join(each.digest for each in summaries).encode()).hexdigest()
-    return structs.replace(code, emulated=emulated, evidence=tuple(evidence), digest=digest)
-
-
 def classify(choices: list[Choice], progress: Callable[[float], None]) -> list[MachineCode]:
     """Raises DamagedBinary. A kernel that several cubins repeat is listed once for each verdict."""
-    kernels: list[tuple[MachineCode, dict[str, _Function], set[str]]] = []
-    linked: dict[str | None, dict[str, _Function]] = defaultdict(dict)
+    kernels: list[tuple[MachineCode, dict[str, ScannedFunction], set[str]]] = []
+    linked: dict[str | None, dict[str, ScannedFunction]] = defaultdict(dict)
     done = 0
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         for batch in _batches(choices):
@@ -145,7 +74,9 @@ def classify(choices: list[Choice], progress: Callable[[float], None]) -> list[M
             summaries = iter(summarise(functions, _vocabulary(sm), pool) if sm >= OLDEST_DECODED else ())
             for arch, cubin, requested in images:
                 pairs = zip(cubin.functions, summaries, strict=False)
-                own = {function.symbol: _function(function, summary, cubin) for function, summary in pairs}
+                own = {
+                    function.symbol: scanned_function(function, summary, cubin) for function, summary in pairs
+                }
                 linked[arch] |= own
                 for symbol in (function.symbol for function in cubin.functions if function.is_kernel):
                     code = MachineCode(
@@ -156,7 +87,7 @@ def classify(choices: list[Choice], progress: Callable[[float], None]) -> list[M
             progress(done / len(choices))
     too_old = f"code older than sm_{OLDEST_DECODED} has no tensor cores, and is not decoded"
     decided = (
-        _decide(code, own, linked[code.arch], asked)
+        decide(code, own, linked[code.arch], asked)
         if own
         else structs.replace(code, cause=Cause.NO_TENSOR_CORES, evidence=(too_old,))
         for code, own, asked in kernels

@@ -3,6 +3,7 @@
 import re
 import struct
 from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from tensorcore_audit.binaries.containers.elf import DamagedBinary, Elf, FunctionSymbol
@@ -67,29 +68,43 @@ def _without_arithmetic(code: memoryview, subroutines: list[FunctionSymbol]) -> 
     return memoryview(b"".join([code[: starts[0]], *kept])) if kept else code[: starts[0]]
 
 
-def read_cubin(data: memoryview, sm: int) -> Cubin:
-    cubin = Elf(data)
-    texts = cubin.named(".text.")
-    symbols = cubin.functions()
-    kernels = {symbol.section for symbol in symbols.values() if symbol.is_kernel and symbol.section}
+def _subroutines_by_section(symbols: Iterable[FunctionSymbol]) -> defaultdict[int, list[FunctionSymbol]]:
+    found = defaultdict(list)
+    for symbol in sorted((each for each in symbols if each.offset), key=lambda each: each.offset):
+        found[symbol.section].append(symbol)
+    return found
+
+
+def _kernel_sections(symbols: Collection[FunctionSymbol], texts: dict[int, str]) -> set[int]:
+    kernels = {symbol.section for symbol in symbols if symbol.is_kernel and symbol.section}
     if kernels - texts.keys() or (texts and not symbols):
         raise DamagedBinary("the kernels in the symbol table do not match the code sections")
-    references, inner = cubin.references(set(texts)), defaultdict(list)
-    for symbol in sorted((each for each in symbols.values() if each.offset), key=lambda each: each.offset):
-        inner[symbol.section].append(symbol)
-    functions = []
-    for index, name in texts.items():
-        code, name = cubin.contents(index), name.removeprefix(".text.")
+    return kernels
+
+
+def _callees(section: int, referenced: Iterable[int], symbols: dict[int, FunctionSymbol]) -> frozenset[str]:
+    called = (symbols[each] for each in referenced if each in symbols)
+    return frozenset(each.name for each in called if each.section != section and not each.is_kernel)
+
+
+def _functions(cubin: Elf, sm: int) -> Iterator[Function]:
+    texts, symbols = cubin.named(".text."), cubin.functions()
+    kernels = _kernel_sections(symbols.values(), texts)
+    references, subroutines = cubin.references(set(texts)), _subroutines_by_section(symbols.values())
+    for index, section_name in texts.items():
+        code, name = cubin.contents(index), section_name.removeprefix(".text.")
         if not code or (sm >= OLDEST_DECODED and len(code) % INSTRUCTION_BYTES):
             raise DamagedBinary(f"{name} does not hold whole instructions")
         if index not in kernels and _ARITHMETIC.fullmatch(name):
             continue
-        called = (symbols[each] for each in references.get(index, ()) if each in symbols)
-        callees = frozenset(each.name for each in called if each.section != index and not each.is_kernel)
-        own = tuple(each for each in map(_own_name, inner[index]) if not RUNTIME.fullmatch(each))
-        functions.append(
-            Function(name, index in kernels, _without_arithmetic(code, inner[index]), callees, own)
-        )
+        callees = _callees(index, references.get(index, ()), symbols)
+        own = tuple(each for each in map(_own_name, subroutines[index]) if not RUNTIME.fullmatch(each))
+        yield Function(name, index in kernels, _without_arithmetic(code, subroutines[index]), callees, own)
+
+
+def read_cubin(data: memoryview, sm: int) -> Cubin:
+    cubin = Elf(data)
+    functions = list(_functions(cubin, sm))
     is_closed = not cubin.is_relocatable and all(
         each.is_kernel or RUNTIME.fullmatch(each.symbol) for each in functions
     )

@@ -1,17 +1,14 @@
-"""Finds the device code in fatbins, host binaries and static libraries, without decompressing it."""
+"""The builds that a fatbin holds, found without decompressing them."""
 
 import re
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tensorcore_audit.binaries.containers import elf
 from tensorcore_audit.binaries.containers.elf import DamagedBinary, Elf, part
 from tensorcore_audit.model import limits
 
 FATBIN_MAGIC = struct.pack("<I", 0xBA55ED50)
-ARCHIVE_MAGIC = b"!<arch>\n"
-MAGICS = (elf.MAGIC, FATBIN_MAGIC, ARCHIVE_MAGIC)
 
 # The layout is not documented. Anything that does not fit it is refused.
 _FATBIN = struct.Struct("<4sHHQ")
@@ -88,38 +85,17 @@ def _entries(data: memoryview) -> Iterator[Image]:
         offset += header + padded
 
 
-def _fatbins(data: memoryview) -> Iterator[Bundle]:
+def _fatbin_at(data: memoryview, offset: int) -> tuple[Bundle, int]:
+    """With the offset of its end."""
+    magic, _, header, size = _FATBIN.unpack(part(data, offset, _FATBIN.size, "a fatbin header"))
+    if magic != FATBIN_MAGIC or header < _FATBIN.size:
+        raise DamagedBinary(f"no fatbin header at byte {offset:,} of the device code")
+    return list(_entries(part(data, offset + header, size, "a fatbin"))), offset + header + size
+
+
+def consecutive_fatbins(data: memoryview) -> Iterator[Bundle]:
     offset, content = 0, re.compile(rb"[^\0]")
     while start := content.search(data, offset):  # the linker pads between fatbins
-        magic, _, header, size = _FATBIN.unpack(part(data, start.start(), _FATBIN.size, "a fatbin header"))
-        if magic != FATBIN_MAGIC or header < _FATBIN.size:
-            raise DamagedBinary(f"no fatbin header at byte {start.start():,} of the device code")
-        yield list(_entries(part(data, start.start() + header, size, "a fatbin")))
-        offset = start.start() + header + size
-
-
-def _members(archive: memoryview) -> Iterator[memoryview]:
-    offset = len(ARCHIVE_MAGIC)
-    while offset < len(archive):
-        header = bytes(part(archive, offset, 60, "an archive header"))
-        if not header.endswith(b"`\n") or not header[48:58].strip().isdigit():
-            raise DamagedBinary(f"no archive header at byte {offset:,}")
-        size = int(header[48:58])
-        yield part(archive, offset + 60, size, "an archive member")
-        offset += 60 + size + size % 2
-
-
-def bundles(data: memoryview) -> list[Bundle]:
-    """Empty for a file that holds no device code."""
-    if data[:4] == FATBIN_MAGIC:
-        return list(filter(None, _fatbins(data)))
-    if elf.is_cubin(data):
-        return [[cubin_image(data)]]
-    if data[:8] == ARCHIVE_MAGIC:
-        return [bundle for member in _members(data) if member[:4] == elf.MAGIC for bundle in bundles(member)]
-    if not elf.is_supported(data):
-        return []
-    host = Elf(data)
-    # Once linked, the relocatable code is a copy of what the executable section holds.
-    sections = host.named(".nv_fatbin") or host.named("__nv_relfatbin")
-    return [bundle for index in sections for bundle in _fatbins(host.contents(index)) if bundle]
+        bundle, offset = _fatbin_at(data, start.start())
+        if bundle:
+            yield bundle

@@ -29,21 +29,27 @@ def _choice(image: Image, bundle: Bundle, sm: int) -> Choice:
     return Choice(image, image.arch, twin)
 
 
+def _every_architecture(bundle: Bundle) -> list[Choice]:
+    compiled = {image.arch for image in bundle if image.kind == "cubin"}
+    return [
+        _choice(image, bundle, image.sm)
+        for image in bundle
+        if image.kind == "cubin" or (image.kind == "ptx" and image.arch not in compiled)
+    ]
+
+
+def _is_usable(image: Image, sm: int) -> bool:
+    return runs_on(image, sm) and (image.kind == "cubin" or sm >= OLDEST_ASSEMBLED)
+
+
+def _preference(image: Image) -> tuple[bool, int, str]:
+    return image.kind == "cubin", image.sm, image.suffix
+
+
 def choose(bundle: Bundle, target: Target | None) -> list[Choice]:
     """The best compatible cubin, else the newest PTX. With no target, every architecture."""
     if target is None:
-        compiled = {image.arch for image in bundle if image.kind == "cubin"}
-        listed = [
-            each
-            for each in bundle
-            if each.kind == "cubin" or (each.kind == "ptx" and each.arch not in compiled)
-        ]
-        return [_choice(image, bundle, image.sm) for image in listed]
-    usable = [
-        image
-        for image in bundle
-        if runs_on(image, target.sm) and (image.kind == "cubin" or target.sm >= OLDEST_ASSEMBLED)
-    ]
-    rank = {(image.kind == "cubin", image.sm, bool(image.suffix), image.arch, image.kind) for image in usable}
-    best = [image for image in usable if (image.arch, image.kind) == max(rank)[3:]]
-    return [_choice(image, bundle, target.sm) for image in best]
+        return _every_architecture(bundle)
+    usable = [image for image in bundle if _is_usable(image, target.sm)]
+    best = max(map(_preference, usable), default=None)
+    return [_choice(image, bundle, target.sm) for image in usable if _preference(image) == best]
