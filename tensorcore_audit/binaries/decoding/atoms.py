@@ -20,7 +20,9 @@ _MNEMONICS: dict[str, tuple[str, Dtype | None]] = {
     **dict.fromkeys(("UTCHMMA", "UTCIMMA", "UTCQMMA", "UTCOMMA"), ("tcgen05", None)),
 }
 # f16 is left out because it also names accumulators. It is the operand where nothing else is.
-_OPERAND_TYPES = {dtype.value: dtype for dtype in Dtype if dtype.facts.since and dtype is not Dtype.F16}
+_OPERAND_TYPES: dict[str, Dtype] = {
+    dtype.value: dtype for dtype in Dtype if dtype.facts.since and dtype is not Dtype.F16
+}
 _PTX_OPERAND_TYPES = _OPERAND_TYPES | {Dtype.F64.value: Dtype.F64}
 _SHAPE = re.compile(r"(\d+)x(\d+)x(\d+)|(16|8)(8)(\d+)")
 
