@@ -16,6 +16,7 @@ from tests.inputs.device_code import (
     cubin,
     fatbin,
     fatbin_entry,
+    host_library,
     needs_nvcc,
     needs_nvidia_wheels,
     save,
@@ -93,6 +94,32 @@ def test_device_code_is_found_inside_host_binaries(host_binaries, name):
 def test_a_source_file_with_host_code_goes_to_nvcc(host_binaries):
     path = write("main.cu", "#include <vector>\n" + (host_binaries / "k.cu").read_text())
     assert units(path, "--target", "A100") == UNITS
+
+
+@pytest.mark.parametrize(
+    "make_stray",
+    [
+        lambda real: b"",
+        lambda real: real[:4],
+        lambda real: real[:8] + b"\xff" * 8,
+        lambda real: real[:8] + bytes(8),
+        lambda real: real[:8] + (64).to_bytes(8, "little"),
+        lambda real: real[:10],
+    ],
+    ids=["none", "magic", "too-long", "empty", "no-entries", "cut-header"],
+)
+def test_fatbins_in_a_cask_resource_section_are_read_whatever_lies_around_them(make_stray):
+    usual, first, second = (fatbin(fatbin_entry("cubin", sm, "zstd")).read_bytes() for sm in (75, 80, 90))
+    stray = make_stray(first)
+    cask = b"index" + stray + b"name" + first + b"x" + second + stray
+    found = scanned(host_library({".nv_fatbin": usual, ".cask_resource": cask}), "--name", "tile")
+    assert [each["arch"] for each in found] == ["sm_75", "sm_80", "sm_90"]
+
+
+def test_a_library_may_keep_all_its_kernels_in_a_cask_resource_section():
+    content = b"index" + fatbin(fatbin_entry("cubin", 80)).read_bytes()
+    assert units(host_library({".cask_resource": content})) == UNITS
+    assert "no-kernels" in refusal("scan", host_library({".rodata": content}))
 
 
 def test_a_wheel_names_the_member_that_holds_each_kernel():

@@ -82,6 +82,21 @@ def fatbin(*entries, name="kernels.fatbin"):
     return save(name, struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(body)) + body)
 
 
+def host_library(sections, name="libkernels.so"):
+    """An x86-64 ELF file with nothing but these sections, given as names and contents."""
+    names = b"".join(b"\0" + each.encode() for each in (*sections, ".shstrtab")) + b"\0"
+    body, table = b"", bytes(64)
+    for section, content in {**sections, ".shstrtab": names}.items():
+        name_offset = names.index(f"\0{section}\0".encode()) + 1
+        table += struct.pack("<II16xQQ24x", name_offset, 1, 64 + len(body), len(content))
+        body += content
+    count = len(table) // 64
+    header = struct.pack(
+        "<16sHHI16xQ4xH4xHHH", b"\x7fELF\2\1\1", 3, 62, 1, 64 + len(body), 64, 64, count, count - 1
+    )
+    return save(name, header + body + table)
+
+
 def tensor_kernels_by_cuobjdump(path, *options):
     cuobjdump = find_program("cuobjdump") or pytest.skip("cuobjdump is not installed")
     listing = subprocess.run([cuobjdump, "-sass", *options, path], capture_output=True, text=True, check=True)

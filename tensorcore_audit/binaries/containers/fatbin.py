@@ -12,6 +12,7 @@ FATBIN_MAGIC = struct.pack("<I", 0xBA55ED50)
 
 # The layout is not documented. Anything that does not fit it is refused.
 _FATBIN = struct.Struct("<4sHHQ")
+_FATBIN_START = re.compile(re.escape(FATBIN_MAGIC + struct.pack("<HH", 1, _FATBIN.size)))  # version 1
 _ENTRY = struct.Struct("<H2xIQI8xI8xQ8xQ")
 _KINDS = {1: "ptx", 2: "cubin"}
 _LZ4, _ZSTD = 0x2000, 0x8000
@@ -97,5 +98,18 @@ def consecutive_fatbins(data: memoryview) -> Iterator[Bundle]:
     offset, content = 0, re.compile(rb"[^\0]")
     while start := content.search(data, offset):  # the linker pads between fatbins
         bundle, offset = _fatbin_at(data, start.start())
+        if bundle:
+            yield bundle
+
+
+def embedded_fatbins(data: memoryview) -> Iterator[Bundle]:
+    """Those that lie among other data, where the magic number may also occur by chance."""
+    offset = 0
+    while start := _FATBIN_START.search(data, offset):
+        try:
+            bundle, offset = _fatbin_at(data, start.start())
+        except DamagedBinary:
+            offset = start.end()
+            continue
         if bundle:
             yield bundle

@@ -4,7 +4,13 @@ from collections.abc import Iterator
 
 from tensorcore_audit.binaries.containers import elf
 from tensorcore_audit.binaries.containers.elf import DamagedBinary, Elf, part
-from tensorcore_audit.binaries.containers.fatbin import FATBIN_MAGIC, Bundle, consecutive_fatbins, cubin_image
+from tensorcore_audit.binaries.containers.fatbin import (
+    FATBIN_MAGIC,
+    Bundle,
+    consecutive_fatbins,
+    cubin_image,
+    embedded_fatbins,
+)
 
 ARCHIVE_MAGIC = b"!<arch>\n"
 MAGICS = (elf.MAGIC, FATBIN_MAGIC, ARCHIVE_MAGIC)
@@ -25,6 +31,9 @@ def _in_sections(host: Elf) -> Iterator[Bundle]:
     # Once linked, the relocatable code is a copy of what the executable section holds.
     for index in host.named(".nv_fatbin") or host.named("__nv_relfatbin"):
         yield from consecutive_fatbins(host.contents(index))
+    # cuBLASLt and cuDNN keep more kernels here, in a layout of their own.
+    for index in host.named(".cask_resource"):
+        yield from embedded_fatbins(host.contents(index))
 
 
 def bundles(data: memoryview) -> Iterator[Bundle]:
