@@ -42,12 +42,20 @@ runs:
         OPTIONS: ${{ inputs.options }}
         SARIF: ${{ inputs.sarif }}
       run: |
-        mapfile -t paths < <(sed 's/ *$//; /^$/d' <<<"$INPUTS")
-        mapfile -t options < <(sed 's/ *$//; /^$/d' <<<"$OPTIONS")
-        summary=$(mktemp -d)/summary.md
+        lines() { sed 's/^[[:space:]]*//; s/[[:space:]]*$//; /^$/d' <<<"$1"; }
+        mapfile -t paths < <(lines "$INPUTS")
+        mapfile -t options < <(lines "$OPTIONS")
+        target=$(lines "$TARGET") sarif=$(lines "$SARIF") scratch=$(mktemp -d)
+        summary=$scratch/summary.md
+        # The link's name gives the format, whatever the file is called.
+        if [[ $sarif ]]; then ln -s "$(realpath -ms -- "$sarif")" "$scratch/report.sarif"; fi
+        # Sites and kernel names are other people's text, which the runner must not obey.
+        token=$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')
+        echo "::stop-commands::$token"
         status=0
-        "$RUNNER_TEMP/tensorcore-audit/bin/tensorcore-audit" check ${TARGET:+--target "$TARGET"} \
-          "${options[@]}" ${SARIF:+--format sarif --output "$SARIF"} --output "$summary" \
-          -- "${paths[@]}" || status=$?
+        "$RUNNER_TEMP/tensorcore-audit/bin/tensorcore-audit" check ${target:+--target "$target"} \
+          "${options[@]}" ${sarif:+--output "$scratch/report.sarif"} --output "$summary" \
+          -- "${paths[@]}" 2>&1 || status=$?
+        echo "::$token::"
         if [[ -f $summary ]]; then cat "$summary" >>"$GITHUB_STEP_SUMMARY"; fi
         exit "$status"

@@ -16,7 +16,7 @@ from tensorcore_audit.pipeline.records import build_report
 from tensorcore_audit.pipeline.run import AuditRun, Options, run_audit
 from tensorcore_audit.policy.parse import load_policy
 from tensorcore_audit.readers.common.options import ReadOptions
-from tensorcore_audit.readers.inputs import read_inputs
+from tensorcore_audit.readers.inputs import Inputs, read_inputs
 from tensorcore_audit.readers.live import read_object
 from tensorcore_audit.render.text import to_json
 
@@ -87,8 +87,8 @@ def audit(
     policy = load_policy(None if exemptions is None else Path(exemptions))
     sources: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
     if sources and all(isinstance(each, str | PathLike) for each in sources):
-        graphs = read_inputs([Path(each) for each in sources], read)
+        inputs = read_inputs([Path(each) for each in sources], read, policy.path)
     else:
-        graphs = read_object(source, read, example_inputs, example_kwargs)
+        inputs = Inputs(read_object(source, read, example_inputs, example_kwargs), [])
     binaries = tuple(map(Path, [kernels] if isinstance(kernels, str | PathLike) else kernels))
-    return as_audit(run_audit(graphs, policy, Options(read, tf32, binaries, strict)))
+    return as_audit(run_audit(inputs, policy, Options(read, tf32, binaries, strict)))

@@ -14,10 +14,10 @@ import yaml
 from scripts import codes_page
 from tensorcore_audit.model.codes import Code
 from tests.inputs import models
-from tests.support import ROOT, tca, write
+from tests.support import ROOT, spawn, tca, write
 
 SOURCE = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("tensorcore_audit/**/*.py"))
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def blocks(page, language):
@@ -56,6 +56,21 @@ def test_the_sample_files_are_valid(checkout):
     policy = write("policy.toml", blocks(ROOT / "docs/exemptions.md", "toml")[0])
     plan = write("plan.toml", blocks(ROOT / "docs/plans.md", "toml")[0])
     assert tca("report", plan, "--exemptions", policy, "--format", "json").json["ops"][0]["cause"] == "gemv"
+
+
+def test_the_sample_tables_are_valid():
+    assert tca("check", write("plan.toml", blocks(ROOT / "docs/plans.md", "toml")[1]), "--strict").code == 0
+
+
+def test_the_worked_extension_works():
+    package = Path(shutil.copytree(ROOT / "tensorcore_audit", "copy/tensorcore_audit"))
+    write(package / "readers/kernel_log.py", blocks(ROOT / "CONTRIBUTING.md", "python")[0])
+    registry = package / "readers/registry.py"
+    added = "from tensorcore_audit.readers import kernel_log\nREADERS = (kernel_log.READER,"
+    registry.write_text(registry.read_text().replace("READERS = (", added))
+    write("logs/run.log", blocks(ROOT / "CONTRIBUTING.md", "text")[0])
+    result = spawn("check", "logs", "--format", "json", env=os.environ | {"PYTHONPATH": "copy"})
+    assert (result.code, result.json["ops"][0]["cause"]) == (1, "tf32-off")
 
 
 def test_the_python_sample_runs():

@@ -11,11 +11,12 @@ from tensorcore_audit.bench.series import SeriesResult
 from tensorcore_audit.model import globs
 from tensorcore_audit.model.placed import Route
 from tensorcore_audit.model.sizes import Rows, merge_rows
+from tensorcore_audit.policy.cover import calls_of
 from tensorcore_audit.policy.edit import PolicyEditor
-from tensorcore_audit.policy.entries import Exemption, ExemptKind
+from tensorcore_audit.policy.entries import Exemption, ExemptKind, Policy
 from tensorcore_audit.policy.evidence import rows_to_measure, subject_of
-from tensorcore_audit.policy.judge import JudgedOp, calls_of
-from tensorcore_audit.policy.selectors import input_pattern, relative_path
+from tensorcore_audit.policy.judge import JudgedOp
+from tensorcore_audit.policy.matching.inputs import input_pattern, relative_path
 
 _Keys = dict[str, object]  # of one entry; None removes a key
 _Wins = dict[Rows, list[str]]  # the sites at which each range of rows was won
@@ -66,16 +67,16 @@ def _lowered_cap(entry: Exemption, members: Sequence[_OpRoute], wins: _Wins) -> 
 
 class PolicyUpdate:
     def __init__(
-        self, path: Path, files: EvidenceFiles, ops: Sequence[JudgedOp], results: Sequence[SeriesResult]
+        self, policy: Policy, files: EvidenceFiles, ops: Sequence[JudgedOp], results: Sequence[SeriesResult]
     ) -> None:
-        self._path, self._files, self._ops = path, files, ops
+        self._policy, self._files, self._ops = policy, files, ops
         self._contests = {(each.subject, each.m): each for result in results for each in result.contests}
         self._raced = {id(op) for result in results for op in result.series.ops}
 
     def apply(self) -> list[str]:
         """Saves the policy, and tells each change."""
         edits = [*self._edits_of_entries(), *self._new_entries()]
-        editor = PolicyEditor(self._path)
+        editor = PolicyEditor(self._policy)
         for edit in edits:
             if edit.replaces:
                 editor.rewrite(edit.replaces.position, *edit.entries)
@@ -140,7 +141,7 @@ class PolicyUpdate:
             for rows, sites in self._wins(members).items():
                 scope: _Keys = {
                     "kind": None,  # holds the first place for it
-                    "inputs": [input_pattern(label, self._path.parent)],
+                    "inputs": [input_pattern(label, self._policy.folder)],
                     "sites": _site_patterns(sites),
                     "dtypes": [dtype],
                     "weights": [weights],
@@ -164,7 +165,7 @@ class PolicyUpdate:
         }
 
     def _relative(self, path: Path | None) -> str:
-        return relative_path(str(path), self._path.parent)
+        return relative_path(str(path), self._policy.folder)
 
     def _wins(self, members: Sequence[_OpRoute]) -> _Wins:
         by_site: dict[str, list[tuple[JudgedOp, Rows]]] = {each.site: [] for each in members}

@@ -12,7 +12,7 @@ from typing import TypeVar
 import msgspec
 
 from tensorcore_audit.binaries import toolkit
-from tensorcore_audit.files.text import write_atomically
+from tensorcore_audit.files.writing import write_atomically
 from tensorcore_audit.model.machine_code import MachineCode
 from tensorcore_audit.model.problems import AuditError
 

@@ -3,6 +3,7 @@
 import gc
 import os
 import sys
+from pathlib import Path
 
 import click
 
@@ -37,7 +38,7 @@ for _command in (
     cli.add_command(_command)
 
 
-def run(args: list[str] | None = None) -> int:
+def _run(args: list[str]) -> int:
     try:
         return int(cli.main(args, "tensorcore-audit", standalone_mode=False) or 0)
     except click.ClickException as error:
@@ -49,7 +50,20 @@ def run(args: list[str] | None = None) -> int:
     return _COULD_NOT_AUDIT
 
 
+def run(args: list[str] | None = None) -> int:
+    given = sys.argv[1:] if args is None else args
+    code = _run(given)
+    if code in (_COULD_NOT_AUDIT, _INTERRUPTED):
+        from tensorcore_audit.cli.stale import discard_stale_reports
+
+        discard_stale_reports(cli, given)
+    return code
+
+
 def main() -> None:
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # it was closed, and the exit code is all that the caller wants
+            setattr(sys, name, Path(os.devnull).open("w", encoding="utf-8"))  # noqa: SIM115
     gc.set_threshold(200_000, 50, 50)  # large inputs make millions of objects and almost no cycles
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # numpy's idle threads would otherwise spin
     sys.exit(run())

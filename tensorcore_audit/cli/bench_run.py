@@ -12,14 +12,14 @@ from tensorcore_audit.bench.runner import open_runner
 from tensorcore_audit.bench.schedule import Schedule, Selection, schedule_ops, shipped_series
 from tensorcore_audit.bench.series import SeriesResult
 from tensorcore_audit.cli.bench import BenchFlags
-from tensorcore_audit.cli.upkeep import writable_policy
 from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.dtypes import Dtype
 from tensorcore_audit.model.problems import AuditError, Problem, refusal
 from tensorcore_audit.model.sizes import Rows
 from tensorcore_audit.model.targets import Target
-from tensorcore_audit.pipeline.run import AuditRun, run_audit
+from tensorcore_audit.pipeline.run import AuditRun
 from tensorcore_audit.policy.evidence import SCHEMA, Evidence, Subject, evidence_json, rows_to_measure
+from tensorcore_audit.policy.parse import policy_to_edit
 from tensorcore_audit.render.contests import render_results, render_schedule, render_skipped, schedule_json
 from tensorcore_audit.render.page import Page
 from tensorcore_audit.render.progress import progress_bar
@@ -50,7 +50,7 @@ def run_bench(flags: BenchFlags) -> int:
         if flags.inputs:
             audit = _audit_inputs(flags, gpu)
             schedule = _schedule_inputs(audit, flags, gpu)
-            flags.output.guard([flags.evidence, *audit.files])
+            flags.output.guard([flags.evidence, *audit.files()])
         else:
             audit = None
             schedule = _schedule_shape(flags, gpu)
@@ -80,7 +80,7 @@ def _builder(flags: BenchFlags, gpu: Gpu | None, wanted: Target | None) -> Conte
 
 def _audit_inputs(flags: BenchFlags, gpu: Gpu | None) -> AuditRun:
     """An input that needs a target and names none is audited for this GPU."""
-    policy, _ = writable_policy(flags.audit.exemptions)
+    policy = policy_to_edit(flags.audit.exemptions)
     try:
         return flags.audit.run(flags.inputs, policy)
     except AuditError as error:
@@ -120,11 +120,11 @@ def _race(gpu: Gpu, schedule: Schedule, audit: AuditRun | None, flags: BenchFlag
     report = _run_contests(gpu, schedule, files, use_cache=flags.use_cache)
     report.notes += [f"evidence: {path}" for path in files.written]
     if audit and not report.stopped_by:
-        path = writable_policy(audit.policy.path)[1]
+        path = audit.policy.path
         if flags.write:
-            changes = PolicyUpdate(path, files, audit.ops, report.results).apply()
+            changes = PolicyUpdate(audit.policy, files, audit.ops, report.results).apply()
             report.notes += [f"{path}: {each}" for each in changes or ["nothing to change"]]
-        problems = run_audit(audit.graphs, writable_policy(path)[0], audit.options).problems
+        problems = audit.under(policy_to_edit(path)).problems
         report.problems = [each for each in problems if each.code in _EVIDENCE_CODES]
     _show(report, gpu, schedule, flags)
     return _exit_code(report)

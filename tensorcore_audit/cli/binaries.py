@@ -52,10 +52,11 @@ def scan(
     """
     from tensorcore_audit.binaries import scan as scanner
     from tensorcore_audit.model.machine_code import Scan
+    from tensorcore_audit.readers.device_code.reader import files_behind
     from tensorcore_audit.render.progress import progress_bar
     from tensorcore_audit.render.text import to_json
 
-    output.guard(paths)
+    output.guard(file for path in paths for file in files_behind(path, code.for_compiler()))
     with progress_bar() as progress:
         options = scanner.ScanOptions(code.target, code.for_compiler(), not code.no_cache, progress)
         kernels = [each for path in dict.fromkeys(paths) for each in scanner.scan(path, options).kernels]

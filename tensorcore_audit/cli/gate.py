@@ -42,7 +42,7 @@ def _audit(flags: _GateFlags, *, overview: bool) -> bool:
 
     inputs, audit, strict, output, everything = flags
     run = audit.run(inputs, strict=strict)
-    output.guard(run.files)
+    output.guard(run.files())
     result, draw = as_audit(run), render_overview if overview else gate.render_gate
     formats = {
         "json": result.to_json,

@@ -21,7 +21,7 @@ def explain(source: Path, site: str, audit: AuditFlags, output: Output, everythi
     from tensorcore_audit.render.views import render_explanations
 
     run = audit.run([source])
-    output.guard(run.files)
+    output.guard(run.files())
     found = explainer.explain(run, site)
     formats = {"json": lambda: to_json({"schema": 1, "explanations": found})}
     output.emit(
@@ -50,7 +50,7 @@ def diff(old: Path, new: Path, audit: AuditFlags, output: Output, everything: bo
 
     def audited(path: Path) -> Report:
         run = audit.run([path])
-        output.guard(run.files)
+        output.guard(run.files())
         return build_report(run)
 
     output.guard([old, new])

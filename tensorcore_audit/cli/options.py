@@ -129,7 +129,7 @@ class AuditFlags(NamedTuple):
                 progress=progress,
             )
             return run_audit(
-                read_inputs(inputs, read), policy, Options(read, self.tf32, self.kernels, strict)
+                read_inputs(inputs, read, policy.path), policy, Options(read, self.tf32, self.kernels, strict)
             )
 
 

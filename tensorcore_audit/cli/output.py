@@ -30,6 +30,13 @@ def write(text: str, stream: TextIO | None = None, *, encoding: str | None = Non
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
+def say(text: str, stream: TextIO | None = None) -> None:
+    """Lines that may hold users' text."""
+    from tensorcore_audit.render.text import inert_in_logs, printable
+
+    write(inert_in_logs(printable(text, keep="\n\t")) + "\n", stream)
+
+
 def show(draw: Callable[["Page"], None], stream: TextIO | None = None) -> None:
     from rich.console import Console
 
@@ -45,7 +52,6 @@ def report_error(error: Exception) -> None:
 
     from tensorcore_audit.model.codes import Code
     from tensorcore_audit.model.problems import AuditError, refusal
-    from tensorcore_audit.render.text import printable
 
     if isinstance(error, OSError):
         error = refusal(Code.UNREADABLE, error.strerror or str(error), error.filename)
@@ -56,7 +62,12 @@ def report_error(error: Exception) -> None:
             traceback.print_exception(error)
         error = refusal(Code.INTERNAL_ERROR, f"{error!r}. Set TENSORCORE_AUDIT_TRACEBACK=1 and report this")
     with suppress(OSError):
-        write(printable(str(error), keep="\n\t") + "\n", sys.stderr)
+        say(str(error), sys.stderr)
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    found = path.stat()
+    return found.st_dev, found.st_ino
 
 
 class Output(NamedTuple):
@@ -66,10 +77,11 @@ class Output(NamedTuple):
     outputs: tuple[Path, ...]
 
     def guard(self, inputs: Iterable[Path | None]) -> None:
-        existing = [path for path in inputs if path and path.exists()]
-        for output in self.outputs:
-            if output.is_file() and any(map(output.samefile, existing)):
-                raise click.UsageError(f"--output {output} would overwrite an input")
+        """`inputs` is gone through only if an output exists already."""
+        existing = {_identity(path): path for path in self.outputs if path.is_file()}
+        for path in inputs if existing else ():
+            if path and path.is_file() and _identity(path) in existing:
+                raise click.UsageError(f"--output {existing[_identity(path)]} would overwrite an input")
 
     def _format_of(self, path: Path) -> str:
         implied = "sarif" if path.name.endswith(".sarif.json") else _FORMAT_OF_SUFFIX.get(path.suffix.lower())
@@ -79,7 +91,7 @@ class Output(NamedTuple):
 
     def emit(self, draw: Callable[["Page"], None], formats: Mapping[str, Callable[[], str]]) -> None:
         """With `--output`, files get the chosen format or what their names imply, and stdout the table."""
-        from tensorcore_audit.files.text import write_atomically
+        from tensorcore_audit.files.writing import write_atomically
 
         writers: dict[str, Callable[[], str]] = {**formats, "table": partial(_plain_table, draw)}
         files = {path: self._format_of(path) for path in self.outputs if path != _STDOUT}

@@ -1,5 +1,6 @@
 """`recognize`."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -45,14 +46,18 @@ def recognize(
 
     A refusal is a result, and exits 0. Without --target, sm_80 is assumed.
     """
+    from tensorcore_audit.binaries.compiling.source import local_files
     from tensorcore_audit.binaries.scan import ScanOptions
     from tensorcore_audit.model.targets import Target
     from tensorcore_audit.pipeline import recognition
     from tensorcore_audit.render.recognition import render_recognition
     from tensorcore_audit.render.text import to_json
 
-    output.guard([*files, destination])
-    if destination and destination.resolve() in [path.resolve() for path in output.outputs]:
+    output.guard([destination])
+    output.guard(
+        header for path in files if path.is_file() for header in local_files(path, code.for_compiler())
+    )
+    if destination and os.path.realpath(destination) in map(os.path.realpath, output.outputs):
         raise click.UsageError("--emit and --output name the same file")
     target = code.target or Target(80)
     findings = recognition.survey(files, code.for_compiler(), target, precision, function)

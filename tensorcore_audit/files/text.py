@@ -3,7 +3,6 @@
 import mmap
 import os
 import re
-import shutil
 from codecs import BOM_UTF8
 from pathlib import Path
 from typing import TypeVar
@@ -67,24 +66,3 @@ def decode_json(data: memoryview, shape: type[T], path: object, what: str, *, st
         raise refusal(Code.BAD_ENCODING, f"a string is not UTF-8: {error.object[:60]!r}", path) from error
     except RecursionError as error:
         raise refusal(Code.LIMIT_EXCEEDED, "the JSON is nested too deeply", path) from error
-
-
-def write_atomically(path: Path, content: str | bytes) -> None:
-    """Readers see the old file or the new one, never a part."""
-    data = content if isinstance(content, bytes) else content.encode(errors="backslashreplace")
-    try:
-        if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
-            path.write_bytes(data)
-            return
-        real = path.resolve()
-        real.parent.mkdir(parents=True, exist_ok=True)
-        draft = real.with_name(f".{real.name}.{os.urandom(4).hex()}")
-        try:
-            draft.write_bytes(data)
-            if real.exists():
-                shutil.copymode(real, draft)
-            draft.replace(real)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise refusal(Code.UNWRITABLE, error.strerror or str(error), path) from error

@@ -117,6 +117,12 @@ class Cause(StrEnum):
         "[[require]] asks for certain atoms, and this op's is not known. "
         f"Pass its binary with --kernels, {_DECLARE}.",
     )
+    CANNOT_RUN = (
+        "cannot-run",
+        "The named or declared kernel needs instructions that the target lacks",
+        "Correct the kernel, the declaration or the target",
+        "{obstacle}. Correct the kernel's name, its declared unit or the target.",
+    )
     HOST_FALLBACK = (
         "host-fallback",
         "The op runs on the CPU",
@@ -128,8 +134,7 @@ class Cause(StrEnum):
         "unknown-op",
         "What the op computes is not known",
         "Audit a trace",
-        "What this op computes is not known. Audit a profiler trace of the model, "
-        "or add a backlog exemption.",
+        "{what_is_unknown}",
     )
     UNKNOWN_SHAPE = (
         "unknown-shape",

@@ -41,11 +41,20 @@ class Code(StrEnum):
 
     UNUSED_EXEMPTION = "unused-exemption", WARNING, "An exemption clears nothing in this run"
     UNUSED_REQUIREMENT = "unused-requirement", WARNING, "A requirement matches no op that multiplies"
-    UNUSED_KERNEL = "unused-kernel", WARNING, "No op uses one of a plan's kernels"
+    UNUSED_KERNEL = (
+        "unused-kernel",
+        WARNING,
+        "A plan's kernel serves no op, or a `[[kernel]]` entry matches no kernel",
+    )
+    NEVER_MATCHES = "never-matches", WARNING, "An item of a selector could match nothing in any model"
     UNBOUND_DIMENSION = "unbound-dimension", WARNING, "Rows are not known, and are taken to be many"
     UNKNOWN_OP = "unknown-op", WARNING, "A plan's `op` looks like a typing mistake"
     TARGET_IGNORED = "target-ignored", WARNING, "The recording is from another GPU than `--target`"
-    PARTIAL_RECORDING = "partial-recording", WARNING, "A kernel summary seems to be cut short"
+    PARTIAL_RECORDING = (
+        "partial-recording",
+        WARNING,
+        "A kernel summary seems to be cut short, or launches have no kernel record",
+    )
     AUTOCAST_AMBIGUOUS = (
         "autocast-ambiguous",
         WARNING,
@@ -61,6 +70,11 @@ class Code(StrEnum):
         ADVICE,
         "A contest timed a stand-in, or lacked cuBLASLt or a plan's rival",
     )
+    SUMMARY_ONLY = (
+        "summary-only",
+        ADVICE,
+        "A kernel summary cannot show CUDA graphs that were traced as a whole",
+    )
     UNKNOWN_ROWS = "unknown-rows", ADVICE, "Rows depend on the data, and are taken to be many"
     MIXED_DEVICES = "mixed-devices", ADVICE, "A recording spans GPUs, and is judged on the weakest"
     OTHER_ARCHITECTURES = "other-architectures", ADVICE, "Part of a binary cannot load on the target"
@@ -72,6 +86,7 @@ class Code(StrEnum):
 
     UNREADABLE = "unreadable", REFUSAL, "A file cannot be opened"
     UNWRITABLE = "unwritable", REFUSAL, "A file cannot be written, or would be overwritten"
+    POLICY_CHANGED = "policy-changed", REFUSAL, "The policy was edited while a command was about to edit it"
     UNKNOWN_FORMAT = "unknown-format", REFUSAL, "Not an input that this release reads"
     UNKNOWN_VERSION = "unknown-version", REFUSAL, "A version of the format that this release does not read"
     NEEDS_EXPORT = "needs-export", REFUSAL, "Only NVIDIA's tools read it; the message gives the command"

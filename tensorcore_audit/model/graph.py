@@ -82,6 +82,8 @@ class Op(Struct, frozen=True):
     location: Location | None = None
     is_bare_kernel: bool = False  # no op is known, so one kernel stands as the op
     is_kind_guessed: bool = False  # from a word in the name of a kernel of no known library
+    is_dtype_guessed: bool = False  # from a kernel's name that may mean another
+    gap: str | None = None  # why the reader could not see its work, and what to do
 
     @property
     def gemm(self) -> Gemm:
@@ -101,6 +103,10 @@ class Op(Struct, frozen=True):
         m = self.gemm.m
         return self.row_range or (None if m is None else Rows(m, m))
 
+    def work_at(self, rows: int) -> Work | None:
+        """At one of the rows in its range."""
+        return self.work.with_rows(rows) if self.work and self.row_range else self.work
+
     @property
     def lacks_tile(self) -> bool:
         return self.gemm.lacks_tile or self.dispatch is Dispatch.ELEMENTWISE
@@ -118,3 +124,11 @@ class Graph(Struct, frozen=True):
     dim_names: tuple[str, ...] = ()  # all that `--dim` can set
     unbound_dims: tuple[str, ...] = ()
     problems: tuple[Problem, ...] = ()
+    folder: str | None = None  # through which this file of device code was given
+    sidecars: tuple[Path, ...] = ()  # other files that were read for it
+    lacks_modules: bool = False  # a recording whose sites are only ranges and op names
+    is_target_assumed: bool = False  # it is the user's word, not the recording's
+
+    @property
+    def has_module_paths(self) -> bool:
+        return self.format.shows_sites and not self.lacks_modules

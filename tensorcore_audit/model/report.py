@@ -110,6 +110,13 @@ class Coverage(Struct, frozen=True):
     ops: list[int]  # positions in `Report.ops`
 
 
+class Skipped(Struct, frozen=True):
+    """A file in a folder that was not audited."""
+
+    file: str
+    reason: str
+
+
 class Report(Struct, frozen=True):
     schema: int
     passed: bool
@@ -119,6 +126,7 @@ class Report(Struct, frozen=True):
     inputs: list[InputRecord] = []
     exemptions_file: str | None = None
     exemptions: list[Coverage] = []
+    skipped: list[Skipped] = []
 
     def measures(self) -> list[Measure]:
         """What the ops can be ranked by, the most telling first."""

@@ -35,6 +35,9 @@ class Rows(NamedTuple):
     def __str__(self) -> str:
         return str(self.first) if self.first == self.last else f"{self.first}..{self.last}"
 
+    def holds(self, m: int) -> bool:
+        return self.first <= m <= self.last
+
     def shared_with(self, other: "Rows") -> "Rows | None":
         shared = Rows(max(self.first, other.first), min(self.last, other.last))
         return shared if shared.first <= shared.last else None

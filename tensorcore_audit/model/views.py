@@ -35,6 +35,7 @@ class Change(Struct, frozen=True):
     old: str | None
     new: str | None
     cause: str | None
+    input: str = ""
 
 
 class Difference(Struct, frozen=True):

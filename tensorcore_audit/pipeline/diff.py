@@ -1,7 +1,8 @@
 """What moved between two reports."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,9 +13,9 @@ from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.problems import refusal
 from tensorcore_audit.model.report import SCHEMA, OpRecord, Report, RouteRecord
 from tensorcore_audit.model.views import Change, Difference, Movement
+from tensorcore_audit.pipeline.pairing import Pair, input_pairs, op_pairs
 
 _DRIFT = 0.01  # of a share: sizes and recording windows vary a little with nothing moving
-_Pair = tuple[list[OpRecord], list[OpRecord]]
 
 
 class _Versioned(Struct):
@@ -80,69 +81,70 @@ def _described(ops: list[OpRecord]) -> str | None:
     return ", ".join(sorted(units.union(route.unit for op in ops for route in op.routes or ()))) or None
 
 
-def _movement(old: list[OpRecord], new: list[OpRecord]) -> Movement | None:
-    if not old or not new:
-        return None if all(op.unit == "memory" for op in (*old, *new)) else "added" if new else "removed"
+def _share_change(pair: Pair) -> Movement | None:
+    old, new = pair
     gains = [
         (_split(new, by_flops=by_flops).share - _split(old, by_flops=by_flops).share) / slack
         for by_flops, slack in _measures(old, new).items()
     ]
-    if min(gains) < -1 or max(gains) > 1:
-        return "left" if min(gains) < -1 else "joined"
+    if min(gains) < -1:
+        return "left"
+    return "joined" if max(gains) > 1 else None
+
+
+def _movement(pair: Pair) -> Movement | None:
+    old, new = pair
+    if all(op.unit == "memory" for op in (*old, *new)):
+        return None
+    if not old or not new:
+        return "added" if new else "removed"
+    if moved := _share_change(pair):
+        return moved
     if _atoms(old) != _atoms(new) and _atoms(old) and _atoms(new):
         return "atom"
     return "unit" if {op.unit for op in old} != {op.unit for op in new} else None
 
 
-def _pairs(old: Report, new: Report) -> Iterator[_Pair]:
-    """Ops are paired by site and shape, and what is left over by site alone."""
-    by_target = any(len({op.target for op in report.ops}) > 1 for report in (old, new))
-    keys: tuple[Callable[[OpRecord], Hashable], ...] = (
-        lambda op: (op.site, by_target and op.target, op.mode, op.rows or op.m, op.n, op.k, op.batch),
-        lambda op: (op.site, by_target and op.target),
-    )
-    rest = (old.ops, new.ops)
-    for key in keys:
-        groups: dict[Hashable, _Pair] = defaultdict(lambda: ([], []))
-        for side, ops in enumerate(rest):
-            for op in ops:
-                groups[key(op)][side].append(op)
-        rest = ([], [])
-        for before, after in groups.values():
-            if (before and after) or key is keys[-1]:
-                yield before, after
-            else:
-                rest[0].extend(before)
-                rest[1].extend(after)
+def _is_recorded(inputs: Pair) -> bool:
+    return all(any(kernel.launches for op in ops for kernel in op.kernels) for ops in inputs)
 
 
-def _takers(pairs: list[_Pair], old: Report, new: Report) -> Iterator[int]:
-    """The pairs whose growth off tensor cores took the place of tensor-core work at other sites."""
+def _has_shrunk(was: _Split, now: _Split, *, is_recorded: bool) -> bool:
+    """Recordings differ in length, so there only shares compare, and new work cannot be told from moved."""
+    return now.share < was.share - _DRIFT if is_recorded else now.on < was.on and now.share < was.share
+
+
+def _unpaired(pairs: list[Pair]) -> Pair:
     removed = [op for before, after in pairs if not after for op in before]
-    added = [op for before, after in pairs if not before for op in after]
-    is_recorded = old.summary.launches is not None and new.summary.launches is not None
-    for by_flops in _measures(old.ops, new.ops):
-        was, now, gone, come = (_split(ops, by_flops=by_flops) for ops in (old.ops, new.ops, removed, added))
-        # Recordings differ in length, so there only shares compare, and new work cannot be told from moved.
+    return Pair(removed, [op for before, after in pairs if not before for op in after])
+
+
+def _takers(pairs: list[Pair], inputs: Pair) -> Iterator[int]:
+    """The pairs whose growth off tensor cores took the place of tensor-core work at other sites."""
+    is_recorded = _is_recorded(inputs)
+    for by_flops in _measures(*inputs):
+        split = partial(_split, by_flops=by_flops)
+        was, now, gone, come = map(split, (*inputs, *_unpaired(pairs)))
         scale = now.total / was.total if is_recorded and was.total else 1
-        shrank = now.share < was.share - _DRIFT if is_recorded else now.on < was.on and now.share < was.share
+        shrank = _has_shrunk(was, now, is_recorded=is_recorded)
         # A kernel with no op is its own site, so its replacement shows as one removal and one addition.
         swapped = gone.on > 0 and come.share < gone.share
         for index, (before, after) in enumerate(pairs):
-            grew = _split(after, by_flops=by_flops).off > _split(before, by_flops=by_flops).off * scale
-            if grew and (shrank or (swapped and not before)):
+            if split(after).off > split(before).off * scale and (shrank or (swapped and not before)):
                 yield index
 
 
+def _changes(inputs: Pair) -> Iterator[Change]:
+    pairs = list(op_pairs(inputs))
+    takers = set(_takers(pairs, inputs))
+    for index, pair in enumerate(pairs):
+        if moved := "left" if index in takers else _movement(pair):
+            first, cause = (pair.new or pair.old)[0], next((op.cause for op in pair.new if op.cause), None)
+            yield Change(moved, first.site, _described(pair.old), _described(pair.new), cause, first.input)
+
+
 def compare(old: Report, new: Report) -> Difference:
-    pairs = list(_pairs(old, new))
-    takers, changes = set(_takers(pairs, old, new)), []
-    for index, (before, after) in enumerate(pairs):
-        if moved := "left" if index in takers else _movement(before, after):
-            cause = next((op.cause for op in after if op.cause), None)
-            changes.append(
-                Change(moved, (after or before)[0].site, _described(before), _described(after), cause)
-            )
+    changes = [change for inputs in input_pairs(old, new) for change in _changes(inputs)]
     measure = next(each for each in old.measures() if each in new.measures())
     was, now = (round(report.shares(measure).get("tensor_core", 0.0), 2) for report in (old, new))
     return Difference(SCHEMA, all(each.change != "left" for each in changes), measure, was, now, changes)

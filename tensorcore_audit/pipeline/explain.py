@@ -15,8 +15,9 @@ from tensorcore_audit.pipeline.records import op_record
 from tensorcore_audit.pipeline.run import AuditRun
 from tensorcore_audit.pipeline.source_advice import SourceAdvisor
 from tensorcore_audit.policy.entries import Exemption
-from tensorcore_audit.policy.judge import JudgedOp
-from tensorcore_audit.policy.selectors import shape_name
+from tensorcore_audit.policy.judge import JudgedOp, Match
+from tensorcore_audit.policy.matching.selectors import Scope, Selectors
+from tensorcore_audit.policy.matching.shapes import shape_name
 
 _MOST_NEARBY = 8
 
@@ -42,38 +43,42 @@ def _value(selector: str, placed: PlacedOp) -> object:
     }[selector]
 
 
-def _why_not(entry: Exemption, judged: JudgedOp) -> _Nearness:
-    placed, selectors = judged.placed, entry.selectors
-    answers = selectors.scope(placed.graph) | selectors.answers(placed)
-    reasons = [
-        f"{key} = {list(getattr(selectors, key))}, but "
-        + ("this op's value is not known" if answer is None else f"this op has {_value(key, placed)}")
-        for key, answer in answers.items()
-        if not answer
-    ]
-    causes = [route.placement.cause or "" for route in judged.violations]
-    if (
-        selectors.causes
-        and causes
-        and not any(globs.matches(one, each) for one in selectors.causes for each in causes)
-    ):
-        reasons.append(f"causes = {list(selectors.causes)}, but this op has {causes[0]}")
-    misses = len(reasons)
-    for match in (match for match in judged.matches if match.exemption is entry):
-        rows = f" over rows {match.route.rows}" if match.route.rows and placed.op.row_range else ""
-        cap = f", for up to {entry.max_count} calls in all" if entry.max_count else ""
-        refuted = match.refutation
-        reasons.append(
-            f"matches, but {refuted.code}: {refuted.message}" if refuted else f"applies{rows}{cap}"
-        )
-    reasons = reasons or ["matches, but the op breaks no requirement there"]
-    return _Nearness(misses, ExplainedEntry(entry.kind.value, entry.line, entry.reason, reasons))
+def _misses(selectors: Selectors, judged: JudgedOp, scope: Scope) -> list[str]:
+    misses = []
+    for key, answer in selectors.answers(judged.placed, scope):
+        if not answer:
+            fact = (
+                "this op's value is not known"
+                if answer is None
+                else f"this op has {_value(key, judged.placed)}"
+            )
+            misses.append(f"{key} = {list(getattr(selectors, key))}, but {fact}")
+    causes = [route.placement.cause for route in judged.violations]
+    if causes and not any(map(selectors.names_cause, causes)):
+        misses.append(f"causes = {list(selectors.causes)}, but this op has {causes[0]}")
+    return misses
+
+
+def _outcome(match: Match, op: Op) -> str:
+    if match.refutation:
+        return f"matches, but {match.refutation.code}: {match.refutation.message}"
+    rows = f" over rows {match.route.rows}" if match.route.rows and op.row_range else ""
+    cap = match.exemption.max_count
+    return f"applies{rows}" + (f", for up to {cap} calls in all" if cap else "")
+
+
+def _why_not(entry: Exemption, judged: JudgedOp, scope: Scope) -> _Nearness:
+    misses = _misses(entry.selectors, judged, scope)
+    outcomes = [_outcome(match, judged.placed.op) for match in judged.matches if match.exemption is entry]
+    findings = [*misses, *outcomes] or ["matches, but the op breaks no requirement there"]
+    return _Nearness(len(misses), ExplainedEntry(entry.kind.value, entry.line, entry.reason, findings))
 
 
 def _explain(run: AuditRun, judged: JudgedOp) -> Explanation:
     placed = judged.placed
     nearness = sorted(
-        (_why_not(entry, judged) for entry in run.policy.exemptions), key=lambda each: each.misses
+        (_why_not(entry, judged, run.scopes.of(placed.graph)) for entry in run.policy.exemptions),
+        key=lambda each: each.misses,
     )
     routes = [
         (f"rows {route.rows}: " if len(placed.routes) > 1 else "")
@@ -92,7 +97,7 @@ def _explain(run: AuditRun, judged: JudgedOp) -> Explanation:
         for each in placed.kernels
     ]
     nearby = [each.entry for each in nearness if each.misses <= 2][:_MOST_NEARBY]
-    return Explanation(op_record(judged, SourceAdvisor()), routes, kernels, nearby)
+    return Explanation(op_record(judged, run, SourceAdvisor()), routes, kernels, nearby)
 
 
 def explain(run: AuditRun, site: str) -> list[Explanation]:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from tensorcore_audit.binaries.compiling.source import Flags
 from tensorcore_audit.binaries.containers.loading import OLDEST_ASSEMBLED
 from tensorcore_audit.binaries.scan import SOURCE_SUFFIXES, ScanOptions
-from tensorcore_audit.files.text import write_atomically
+from tensorcore_audit.files.writing import write_atomically
 from tensorcore_audit.loopnests.emit import Replacement
 from tensorcore_audit.loopnests.precision import MatmulPrecision, Resolution, resolve
 from tensorcore_audit.loopnests.recognize import recognize

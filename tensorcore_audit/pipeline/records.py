@@ -29,6 +29,7 @@ from tensorcore_audit.placement.gain import estimate_gain_us
 from tensorcore_audit.placement.remedies import remedy
 from tensorcore_audit.policy.entries import Exemption
 from tensorcore_audit.policy.judge import JudgedOp
+from tensorcore_audit.policy.matching.selectors import Scope
 
 
 def _rounded(time_us: float | None) -> float | None:
@@ -60,24 +61,40 @@ def shown_route(judged: JudgedOp) -> Route:
     return [*(piece.route for piece in judged.uncovered), *judged.violations, *off, routes[-1]][0]
 
 
-def _remedy(judged: JudgedOp, cause: Cause, advisor: SourceAdvisor) -> str:
-    notes = [remedy(cause, judged.placed)]
-    for entry in judged.cleared_by if judged.uncovered else ():
-        if entry.max_count and any(
-            not (piece.route.rows and entry.selectors.rows)
-            or piece.route.rows.shared_with(entry.selectors.rows)
-            for piece in judged.uncovered
-        ):
-            notes.append(
-                f"The exemption at line {entry.line} covers only "
-                f"{counted(entry.max_count, 'call')}, and there are more."
-            )
-    return " ".join(filter(None, (*notes, advisor.advise(judged.placed) if judged.uncovered else None)))
+def _cap_note(entry: Exemption) -> str:
+    calls = counted(entry.max_count or 0, "call")
+    return f"The exemption at line {entry.line} covers only {calls}, and there are more."
+
+
+def _requirement_note(judged: JudgedOp, scope: Scope) -> str | None:
+    """Says so where every requirement applies only because something is not known."""
+    notes = []
+    for requirement in judged.required_by:
+        answers = requirement.selectors.answers(judged.placed, scope, generous=True)
+        unknown = ["sites"] * requirement.is_site_unknown + [key for key, answer in answers if answer is None]
+        if not unknown:
+            return None
+        keys = " and ".join(f"`{key}`" for key in unknown)
+        notes.append(
+            f"The requirement at line {requirement.line} applies because this input does not tell {keys}."
+        )
+    return next(iter(notes), None)
+
+
+def _remedy(judged: JudgedOp, cause: Cause, run: AuditRun, advisor: SourceAdvisor) -> str:
+    notes: list[str | None] = [remedy(cause, judged.placed)]
+    if judged.uncovered:
+        notes += map(_cap_note, judged.exhausted)
+        notes += [
+            _requirement_note(judged, run.scopes.of(judged.placed.graph)),
+            advisor.advise(judged.placed),
+        ]
+    return " ".join(filter(None, notes))
 
 
 def _shown_work(op: Op, route: Route) -> Work | None:
     """Of a range of rows, the most that the shown route serves."""
-    return op.work.with_rows(route.rows.last) if op.work and op.row_range and route.rows else op.work
+    return op.work_at(route.rows.last) if route.rows else op.work
 
 
 def _time_us(placed: PlacedOp) -> float | None:
@@ -115,7 +132,7 @@ def _text(value: object) -> str | None:
     return None if value is None else str(value)
 
 
-def op_record(judged: JudgedOp, advisor: SourceAdvisor) -> OpRecord:
+def op_record(judged: JudgedOp, run: AuditRun, advisor: SourceAdvisor) -> OpRecord:
     placed, route = judged.placed, shown_route(judged)
     op, graph, found = placed.op, placed.graph, route.placement
     work = _shown_work(op, route)
@@ -140,7 +157,7 @@ def op_record(judged: JudgedOp, advisor: SourceAdvisor) -> OpRecord:
         kernels=list(map(_kernel, placed.kernels)),
         verdict=judged.verdict,
         cause=_text(found.cause),
-        remedy=found.cause and _remedy(judged, found.cause, advisor),
+        remedy=found.cause and _remedy(judged, found.cause, run, advisor),
         exemption=_exemption(judged.cleared_by[0]) if judged.verdict == "exempt" else None,
         target=_text(graph.target),
         weights=_text(op.weights),
@@ -156,11 +173,12 @@ def op_record(judged: JudgedOp, advisor: SourceAdvisor) -> OpRecord:
     )
 
 
-def _time_by_unit(kernels: list[PlacedKernel]) -> dict[str, float] | None:
+def _time_by_unit(kernels: list[PlacedKernel], ops: list[OpRecord]) -> dict[str, float] | None:
     times: dict[str, list[float]] = {unit: [] for unit in get_args(UnitName)}
     for each in kernels:
         if each.kernel.time_us is not None:
             times[each.placement.unit].append(each.kernel.time_us)
+    times["unknown"] += [op.time_us for op in ops if op.unit == "unknown" and op.time_us and not op.kernels]
     return {unit: round(fsum(own), 3) for unit, own in times.items()} if any(times.values()) else None
 
 
@@ -177,13 +195,13 @@ def _summary(run: AuditRun, ops: list[OpRecord]) -> Summary:
         exempt=verdicts["exempt"],
         launches=sum(launches) if launches else None,
         flops=flops,
-        time_us=_time_by_unit(kernels),
+        time_us=_time_by_unit(kernels, ops),
     )
 
 
 def build_report(run: AuditRun) -> Report:
     advisor = SourceAdvisor()
-    ops = [op_record(judged, advisor) for judged in run.ops]
+    ops = [op_record(judged, run, advisor) for judged in run.ops]
     covered = defaultdict(list)
     for index, judged in enumerate(run.ops):
         for entry in judged.cleared_by:
@@ -200,4 +218,5 @@ def build_report(run: AuditRun) -> Report:
         ],
         run.policy.file,
         [Coverage(_exemption(entry), covered[entry.position]) for entry in run.policy.exemptions],
+        run.skipped,
     )

@@ -1,6 +1,6 @@
 """Runs the stages in order."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cache
@@ -8,21 +8,30 @@ from pathlib import Path
 
 from msgspec import structs
 
+from tensorcore_audit.binaries.compiling.source import parse_flags
 from tensorcore_audit.binaries.scan import ScanOptions, scan
 from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.graph import Graph
 from tensorcore_audit.model.kinds import CONTRACTIONS
+from tensorcore_audit.model.placed import PlacedOp
 from tensorcore_audit.model.problems import Problem, did_you_mean, refusal
+from tensorcore_audit.model.report import Skipped
 from tensorcore_audit.model.targets import Target
+from tensorcore_audit.pipeline.dead_items import dead_items
 from tensorcore_audit.placement.advice import advise
 from tensorcore_audit.placement.kernels import KernelIndex
 from tensorcore_audit.placement.place import place_graph
 from tensorcore_audit.placement.remedies import dim_flags
 from tensorcore_audit.placement.rules import Setting
+from tensorcore_audit.policy.cover import Use, most_spent
+from tensorcore_audit.policy.declarations import Declarations
 from tensorcore_audit.policy.entries import Exemption, Policy
 from tensorcore_audit.policy.judge import Judge, JudgedOp
+from tensorcore_audit.policy.scopes import Scopes
 from tensorcore_audit.policy.verify import Verifier
 from tensorcore_audit.readers.common.options import ReadOptions
+from tensorcore_audit.readers.device_code.reader import files_behind
+from tensorcore_audit.readers.inputs import Inputs
 
 
 @dataclass(frozen=True)
@@ -51,18 +60,25 @@ class AuditRun:
     ops: list[JudgedOp]
     problems: list[Problem]
     unused: list[Exemption]
+    scopes: Scopes
+    use: dict[int, Use]  # of each capped entry, by its position
+    skipped: list[Skipped]
 
-    @property
-    def files(self) -> list[Path | None]:
+    def files(self) -> Iterator[Path]:
         """What was read, which no output may overwrite."""
+        yield from filter(None, [self.policy.path])
+        yield from (path for entry in self.policy.exemptions for path in entry.evidence)
+        for graph in self.graphs:
+            yield from (Path(graph.input), *graph.sidecars)
+        for path in self.options.kernels:
+            yield from files_behind(path, self.options.read.flags)
         kernels = (each.kernel for judged in self.ops for each in judged.placed.kernels)
-        return [
-            self.policy.path,
-            *self.options.kernels,
-            *(Path(graph.input) for graph in self.graphs),
-            *(path for entry in self.policy.exemptions for path in entry.evidence),
-            *{kernel.supplied.source for kernel in kernels if kernel.supplied},
-        ]
+        for supplied in {kernel.supplied for kernel in kernels if kernel.supplied}:
+            yield from files_behind(supplied.source, parse_flags(supplied.flags, supplied.flags_folder))
+
+    def under(self, policy: Policy) -> "AuditRun":
+        """The same inputs, judged by another policy."""
+        return run_audit(Inputs(self.graphs, self.skipped), policy, self.options)
 
     @property
     def passed(self) -> bool:
@@ -88,7 +104,7 @@ def _with_target(graph: Graph, given: Target | None) -> Graph:
             Code.MISSING_TARGET, "a model names no GPU: pass --target, such as --target H100", graph.input
         )
     if given and (not own or (own.label is None and own.sm == given.sm)):
-        return structs.replace(graph, target=given)
+        return structs.replace(graph, target=given, is_target_assumed=not own)
     if given and own and graph.format.is_recording and not given.includes(own):
         message = f"this was recorded on {own}, so --target {given.label or given.arch} does not apply to it"
         return structs.replace(
@@ -114,25 +130,32 @@ def _unbound(graph: Graph) -> list[Problem]:
     return [Problem.of(Code.UNBOUND_DIMENSION, message, graph.input)]
 
 
-def run_audit(graphs: Sequence[Graph], policy: Policy, options: Options) -> AuditRun:
-    _check_dims(graphs, options.read)
-
+def _placed(
+    graphs: Sequence[Graph], policy: Policy, options: Options
+) -> tuple[list[PlacedOp], list[Problem]]:
     @cache
     def index_for(target: Target | None) -> KernelIndex:
         how = ScanOptions(target, options.read.flags, options.read.cache, options.read.progress)
         return KernelIndex(code for path in options.kernels for code in scan(path, how).kernels)
 
-    targeted = [_with_target(graph, options.read.target) for graph in graphs]
-    judge = Judge(policy, Verifier(date.today(), options.as_flags(policy)))
-    ops, problems = list[JudgedOp](), list[Problem]()
-    for graph in targeted:
-        placed, false_claims = place_graph(
-            Setting(graph, graph.target, options.tf32), policy.declared, index_for(graph.target)
-        )
-        ops += judge.judge(graph, placed)
+    declarations = Declarations(policy)
+    ops, problems = list[PlacedOp](), list[Problem]()
+    for graph in graphs:
+        setting = Setting(graph, graph.target, options.tf32)
+        placed, false_claims = place_graph(setting, declarations.claim_for, index_for(graph.target))
+        ops += placed
         problems += [*graph.problems, *_unbound(graph), *false_claims, *advise(placed)]
+    return ops, [*problems, *declarations.problems()]
+
+
+def run_audit(inputs: Inputs, policy: Policy, options: Options) -> AuditRun:
+    _check_dims(inputs.graphs, options.read)
+    graphs = [_with_target(graph, options.read.target) for graph in inputs.graphs]
+    placed, problems = _placed(graphs, policy, options)
+    judge = Judge(policy, Verifier(date.today(), options.as_flags(policy)), graphs)
+    ops = list(map(judge.judge, placed))
+    problems += [*judge.problems(), *dead_items(policy, placed)]
     severities = ("error", "warning", "advice")
-    ordered = sorted(
-        dict.fromkeys([*problems, *judge.problems()]), key=lambda each: severities.index(each.severity)
-    )
-    return AuditRun(targeted, policy, options, ops, ordered, judge.unused())
+    ordered = sorted(dict.fromkeys(problems), key=lambda each: severities.index(each.severity))
+    use = {position: most_spent(accounts.values()) for position, accounts in judge.allowances.items()}
+    return AuditRun(graphs, policy, options, ops, ordered, judge.unused(), judge.scopes, use, inputs.skipped)

@@ -6,7 +6,6 @@ from msgspec import structs
 
 from tensorcore_audit.model.architectures import ARCHITECTURES
 from tensorcore_audit.model.causes import Cause
-from tensorcore_audit.model.dtypes import Dtype
 from tensorcore_audit.model.graph import Kernel, Op
 from tensorcore_audit.model.kinds import CONTRACTIONS, Dispatch
 from tensorcore_audit.model.placed import STRONGEST_FIRST, PlacedKernel, Placement
@@ -28,9 +27,13 @@ def _settled_kind(op: Op, facts: list[NameFacts], *, multiplies: bool) -> Op:
     return structs.replace(op, kind=spoken[0], is_kind_guessed=not all(each.rule for each in facts))
 
 
-def _named_dtype(facts: list[NameFacts]) -> Dtype | None:
+def _with_named_dtype(op: Op, facts: list[NameFacts]) -> Op:
     dtypes = {each.dtype.as_stored for each in facts if each.dtype}
-    return dtypes.pop() if len(dtypes) == 1 else None
+    if len(dtypes) != 1:
+        return op
+    return structs.replace(
+        op, dtype=dtypes.pop(), is_dtype_guessed=not all(each.is_dtype_sure for each in facts)
+    )
 
 
 def filled_in(op: Op, kernels: Sequence[PlacedKernel]) -> Op:
@@ -43,7 +46,7 @@ def filled_in(op: Op, kernels: Sequence[PlacedKernel]) -> Op:
         op = _settled_kind(op, facts, multiplies=bool(working))
     if op.kind == "recurrence" and all(each.rule and each.rule.cause is Cause.NO_TILE for each in facts):
         op = structs.replace(op, dispatch=Dispatch.ELEMENTWISE)
-    return op if op.dtype else structs.replace(op, dtype=_named_dtype(facts))
+    return op if op.dtype else _with_named_dtype(op, facts)
 
 
 def _lost_features(kernel: Kernel, target: Target | None) -> bool:

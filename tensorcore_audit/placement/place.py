@@ -4,15 +4,17 @@ from collections.abc import Callable
 
 from msgspec import structs
 
+from tensorcore_audit.model.causes import Cause
 from tensorcore_audit.model.dtypes import Dtype
 from tensorcore_audit.model.graph import Claim, Kernel, Op
 from tensorcore_audit.model.kinds import CONTRACTIONS
-from tensorcore_audit.model.placed import PlacedKernel, PlacedOp, Route
+from tensorcore_audit.model.placed import PlacedKernel, PlacedOp, Placement, Route
 from tensorcore_audit.model.problems import Problem
 from tensorcore_audit.placement.kernels import KernelIndex, place_kernel
 from tensorcore_audit.placement.names.lookup import name_facts
 from tensorcore_audit.placement.observed import combined, filled_in
 from tensorcore_audit.placement.rules import Setting, predict
+from tensorcore_audit.placement.runnable import why_not_runnable
 
 Declarations = Callable[[Kernel], Claim | None]
 
@@ -38,6 +40,10 @@ class _Placer:
         placement, problem = place_kernel(kernel, claim, target, under_memory_op=op.kind == "memory")
         if problem:
             self.false_claims.append(problem)
+        graph = self._setting.graph
+        has_run = graph.format.is_recording and not graph.is_target_assumed
+        if target and not has_run and (obstacle := why_not_runnable(kernel, placement, op, target)):
+            placement = Placement("unknown", cause=Cause.CANNOT_RUN, evidence=(obstacle,))
         return PlacedKernel(kernel, placement)
 
     def place(self, op: Op) -> PlacedOp:

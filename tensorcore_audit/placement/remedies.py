@@ -40,7 +40,15 @@ def _how_to_size(placed: PlacedOp) -> str:
     return "A size or the dtype is known only at run time. Audit a profiler trace of the model."
 
 
+def _what_is_unknown(placed: PlacedOp) -> str:
+    return placed.op.gap or (
+        "What this op computes is not known. Audit a profiler trace of the model, or add a backlog exemption."
+    )
+
+
 def _how_to_fill_gap(placed: PlacedOp) -> str:
+    if placed.op.gap:
+        return placed.op.gap
     if any(each.placement.basis == "declared" for each in placed.kernels):
         return (
             f"A {placed.op.kind} cannot be declared to be memory work. "
@@ -88,6 +96,7 @@ _FIELDS: dict[str, Callable[[PlacedOp], object]] = {
     "usable_dtypes": _usable_dtypes,
     "how_to_size": _how_to_size,
     "how_to_fill_gap": _how_to_fill_gap,
+    "what_is_unknown": _what_is_unknown,
     "obstacle": _obstacle,
     "if_reduction": _if_reduction,
     "the_name": _the_name,

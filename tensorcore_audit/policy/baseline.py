@@ -1,9 +1,11 @@
 """The fewest readable exemptions that clear today's violations and no new one."""
 
+import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,13 +13,17 @@ from msgspec import structs
 
 from tensorcore_audit.model import globs
 from tensorcore_audit.model.causes import Cause
+from tensorcore_audit.model.graph import Op
+from tensorcore_audit.model.placed import PlacedOp, Route
 from tensorcore_audit.model.sizes import Rows
 from tensorcore_audit.model.symbols import short_name
 from tensorcore_audit.model.targets import Target
-from tensorcore_audit.policy.entries import Exemption, ExemptKind
-from tensorcore_audit.policy.judge import JudgedOp, Uncovered, matching_routes
-from tensorcore_audit.policy.selectors import SelectorIndex, Selectors, input_pattern, shape_name
-from tensorcore_audit.policy.verify import verify_shape
+from tensorcore_audit.policy.cover import Allowance, Cover, claimed_routes, most_spent
+from tensorcore_audit.policy.judge import JudgedOp, account_of
+from tensorcore_audit.policy.matching.index import SelectorIndex
+from tensorcore_audit.policy.matching.inputs import input_pattern
+from tensorcore_audit.policy.matching.selectors import Scope, Selectors
+from tensorcore_audit.policy.matching.shapes import columns_name
 
 _ROW_BOUND_CAUSES = (Cause.GEMV, Cause.DEQUANT_GEMV)
 _SHAPE_REASON = "no-tile: n or k is under 8, or the op is element-wise"
@@ -26,7 +32,7 @@ _SHAPE_REASON = "no-tile: n or k is under 8, or the op is element-wise"
 class _Group(NamedTuple):
     """What the ops of one entry have in common."""
 
-    is_backlog: bool  # first, so that shape entries sort ahead
+    is_backlog: bool
     cause: str
     op: str | None
     dtype: str | None
@@ -34,17 +40,25 @@ class _Group(NamedTuple):
     by_kernel: bool
 
 
-_Open = tuple[JudgedOp, Uncovered]
+class _Entry(NamedTuple):
+    is_backlog: bool
+    cause: str
+    selectors: Selectors
+    max_count: int = 0
+    max_flops: int | None = None
 
 
-def _group(judged: JudgedOp, piece: Uncovered) -> _Group:
-    placed, placement = judged.placed, piece.route.placement
-    op, cause = placed.op, placement.cause or ""
-    is_shape = placement.unit == "cuda_core" and not verify_shape(placed)
-    rows = piece.route.rows if not is_shape and (op.row_range or cause in _ROW_BOUND_CAUSES) else None
-    by_kernel = bool(placed.kernels) and op.gemm.n is None and not placed.graph.format.is_hand_written
+def _group(placed: PlacedOp, route: Route) -> _Group:
+    op, cause = placed.op, route.placement.cause
+    is_shape = route.placement.unit == "cuda_core" and op.lacks_tile
+    is_row_bound = not is_shape and (op.row_range or cause in _ROW_BOUND_CAUSES)
     return _Group(
-        not is_shape, cause, op.name if op.kind == "unknown" else op.kind, op.dtype, rows, by_kernel
+        is_backlog=not is_shape,
+        cause=str(cause),
+        op=op.name if op.kind == "unknown" else op.kind,
+        dtype=op.dtype and str(op.dtype),
+        rows=route.rows if is_row_bound else None,
+        by_kernel=bool(placed.kernels) and op.gemm.n is None and not placed.graph.format.is_hand_written,
     )
 
 
@@ -54,15 +68,13 @@ def _folded(sites: set[str]) -> tuple[str, ...]:
     for site in sites:
         parts = re.split(r"(\d+)", site)
         families[tuple(parts[::2])].append(parts)
-    return tuple(
-        sorted(
-            "".join(
-                globs.escape(column[0]) if len(set(column)) == 1 else "*"
-                for column in zip(*members, strict=True)
-            )
-            for members in families.values()
+    patterns = (
+        "".join(
+            globs.escape(column[0]) if len(set(column)) == 1 else "*" for column in zip(*members, strict=True)
         )
+        for members in families.values()
     )
+    return tuple(sorted(patterns))
 
 
 def _kernel_family(name: str) -> str:
@@ -71,95 +83,128 @@ def _kernel_family(name: str) -> str:
     return globs.escape(family) + "*" * len(rest)
 
 
-def _candidates(group: _Group, members: list[_Open], folder: Path) -> Iterator[Selectors]:
+def _shape_patterns(ops: list[Op]) -> Iterator[tuple[str, ...]]:
+    """At any rows, then at today's."""
+    if all(map(columns_name, ops)):
+        yield tuple(sorted({f"*x{columns_name(op)}" for op in ops}))
+        yield tuple(sorted({f"{'*' if op.row_range else op.gemm.m or '*'}x{columns_name(op)}" for op in ops}))
+
+
+def _candidates(group: _Group, members: list[PlacedOp]) -> Iterator[Selectors]:
     """From the most readable to the most exact."""
-    placed = [judged.placed for judged, _ in members]
-    sites = {each.op.site for each in placed}
-    families = {_kernel_family(kernel.name) for each in placed for kernel in each.offending_kernels}
+    sites = {each.op.site for each in members}
+    kernels = (kernel for each in members for kernel in each.offending_kernels)
+    families = tuple(sorted({_kernel_family(kernel.name) for kernel in kernels}))
     selectors = Selectors(
-        folder,
         sites=() if group.by_kernel else _folded(sites),
         ops=(globs.escape(group.op),) if group.op else (),
-        kernels=tuple(sorted(families)) if group.by_kernel else (),
+        kernels=families if group.by_kernel else (),
         dtypes=(group.dtype,) if group.dtype else (),
         causes=(group.cause,) if group.is_backlog else (),
         rows=group.rows,
     )
     yield selectors
-    yield (selectors := structs.replace(selectors, sites=tuple(sorted(map(globs.escape, sites)))))
-    shapes = {shape_name(each.op) or "" for each in placed}
-    if all(shapes):
-        any_rows = {f"*x{shape.partition('x')[2]}" for shape in shapes}
-        for patterns in (any_rows, {shape.replace("?", "*") for shape in shapes}):
-            yield structs.replace(selectors, shapes=tuple(sorted(patterns)))
-    if all(each.kernels for each in placed):
-        yield structs.replace(selectors, kernels=tuple(sorted(families)))
+    selectors = structs.replace(selectors, sites=tuple(sorted(map(globs.escape, sites))))
+    yield selectors
+    for shapes in _shape_patterns([each.op for each in members]):
+        yield structs.replace(selectors, shapes=shapes)
+    if all(each.kernels for each in members):
+        yield structs.replace(selectors, kernels=families)
 
 
-def _overreach(selectors: Selectors, group: _Group, ops: list[JudgedOp]) -> tuple[bool, int]:
-    """Whether a shape entry would be refuted, and how many passing ops could regress behind the entry."""
-    matched = [] if group.is_backlog else _matched(selectors, [each for each in ops if each.violations])
-    # An op regresses by changing its dtype, or its kernel where a site names it.
-    regressed = structs.replace(selectors, dtypes=(), kernels=selectors.kernels if group.by_kernel else ())
-    index = SelectorIndex([regressed])
-    passing = (each.placed for each in ops if not each.violations and each.placed.op.kind != "memory")
-    hidden = sum(bool(index.candidates(each)) and all(regressed.answers(each).values()) for each in passing)
-    return any(verify_shape(each.placed) for each in matched), hidden
-
-
-def _narrow_enough(
-    group: _Group, members: list[_Open], ops: list[JudgedOp], folder: Path
-) -> Selectors | None:
-    """None where no shape entry can leave out the ops that would refute it."""
-    scores = {}
-    for selectors in _candidates(group, members, folder):
-        scores[selectors] = _overreach(selectors, group, ops)
-        if not any(scores[selectors]):
-            break
-    best = min(scores, key=scores.__getitem__)
-    return None if scores[best][0] else best
-
-
-def _matched(selectors: Selectors, ops: list[JudgedOp]) -> list[JudgedOp]:
-    trial, index = Exemption(0, ExemptKind.Backlog, selectors, ""), SelectorIndex([selectors])
-    return [
-        each
-        for each in ops
-        if index.candidates(each.placed) and matching_routes(trial, each.placed, each.violations)
-    ]
-
-
-def _entries(ops: list[JudgedOp], folder: Path) -> dict[tuple[bool, str, Selectors], int]:
-    """For one input: each entry with the calls that it must cover."""
-    violating = [judged for judged in ops if judged.violations]
-    groups: dict[_Group, list[_Open]] = defaultdict(list)
-    # An entry that expired or was refuted is for a person to settle, not to be papered over.
-    for judged in (each for each in violating if not any(match.refutation for match in each.matches)):
-        for piece in judged.uncovered:
-            groups[_group(judged, piece)].append((judged, piece))
-    entries, covered = {}, set[int]()
-    for group in sorted(groups, key=lambda group: group.is_backlog):
-        members = [(judged, piece) for judged, piece in groups[group] if id(piece) not in covered]
-        if not members:
-            continue
-        while not (selectors := _narrow_enough(group, members, ops, folder)):
-            group = group._replace(is_backlog=True)
-        # The cap counts every open call that the entry matches, since the gate spends it in order.
-        by_run: dict[int, Counter[int]] = defaultdict(Counter)
-        for judged in _matched(selectors, violating):
-            calls = Counter[int]()
-            for piece in judged.uncovered:
-                rows = piece.route.rows
-                shared = rows and rows.shared_with(selectors.rows or rows)
-                is_cause = not selectors.causes or piece.route.placement.cause == group.cause
-                if id(piece) not in covered and is_cause and (shared or not rows):
-                    calls |= piece.calls
-                    covered |= {id(piece)} if shared == rows else set()
-            by_run[id(judged.placed.graph)] += calls
-        entries[group.is_backlog, group.cause, selectors] = max(
-            max(calls.values(), default=0) for calls in by_run.values()
+def _selections(entries: list[Selectors], ops: list[JudgedOp]) -> Iterator[tuple[JudgedOp, list[int]]]:
+    """Each op with the entries that select it. They name no inputs or targets yet."""
+    index = SelectorIndex(entries)
+    for judged in ops:
+        placed, scope = judged.placed, Scope(judged.placed.graph, set(), set())
+        yield (
+            judged,
+            [at for at in index.candidates(placed, scope) if entries[at].surely_selects(placed, scope)],
         )
-    return entries
+
+
+class _Overreach(NamedTuple):
+    is_refuted: bool  # it is a shape entry, and matches an op that has a tile
+    hidden: int  # ops that pass today, and could regress behind it
+
+
+def _refuted(trials: dict[_Group, Selectors], ops: list[JudgedOp]) -> set[_Group]:
+    groups = [group for group in trials if not group.is_backlog]
+    with_tile = [each for each in ops if each.violations and not each.placed.op.lacks_tile]
+    return {
+        groups[at] for _, found in _selections([trials[each] for each in groups], with_tile) for at in found
+    }
+
+
+def _overreach(trials: dict[_Group, Selectors], ops: list[JudgedOp]) -> dict[_Group, _Overreach]:
+    # An op regresses by changing its dtype, or its kernel where a site names it.
+    regressed = [
+        structs.replace(each, dtypes=(), kernels=each.kernels if group.by_kernel else ())
+        for group, each in trials.items()
+    ]
+    passing = [each for each in ops if not each.violations and each.placed.op.kind != "memory"]
+    hidden = Counter(at for _, found in _selections(regressed, passing) for at in found)
+    refuted = _refuted(trials, ops)
+    return {group: _Overreach(group in refuted, hidden[at]) for at, group in enumerate(trials)}
+
+
+def _narrowest(groups: dict[_Group, list[PlacedOp]], ops: list[JudgedOp]) -> dict[_Group, Selectors]:
+    """All groups try their next candidate together. A shape entry that is always refuted is left out."""
+    untried = {group: _candidates(group, members) for group, members in groups.items()}
+    best: dict[_Group, tuple[_Overreach, Selectors]] = {}
+    while trials := {group: found for group, rest in untried.items() if (found := next(rest, None))}:
+        for group, score in _overreach(trials, ops).items():
+            if group not in best or score < best[group][0]:
+                best[group] = score, trials[group]
+            if not any(score):
+                del untried[group]
+    return {group: selectors for group, (score, selectors) in best.items() if not score.is_refuted}
+
+
+def _uncapped_entries(ops: list[JudgedOp]) -> list[_Entry]:
+    groups: dict[_Group, list[PlacedOp]] = defaultdict(list)
+    # An entry that expired or was refuted is for a person to settle, not to be papered over.
+    for judged in (each for each in ops if not any(match.refutation for match in each.matches)):
+        for piece in judged.uncovered:
+            groups[_group(judged.placed, piece.route)].append(judged.placed)
+    shapes = _narrowest({group: own for group, own in groups.items() if not group.is_backlog}, ops)
+    backlog: dict[_Group, list[PlacedOp]] = defaultdict(list)
+    for group in (each for each in groups if each not in shapes):
+        backlog[group._replace(is_backlog=True)] += groups[group]
+    chosen = shapes | _narrowest(backlog, ops)
+    return list(dict.fromkeys(_Entry(group.is_backlog, group.cause, each) for group, each in chosen.items()))
+
+
+def _capped_entries(ops: list[JudgedOp]) -> Iterator[_Entry]:
+    """For one input. The caps are what the gate would spend, found by spending as it does."""
+    entries = _uncapped_entries(ops)
+    spent: list[dict[Hashable, Allowance]] = [defaultdict(partial(Allowance, math.inf)) for _ in entries]
+    open_ops = [each for each in ops if each.uncovered]
+    for judged, found in _selections([each.selectors for each in entries], open_ops):
+        op, graph = judged.placed.op, judged.placed.graph
+        cover, scope = Cover(op, judged.uncovered), Scope(graph, set(), set())
+        for at in found:
+            selectors = entries[at].selectors
+            cover.clear(
+                claimed_routes(selectors, op, judged.violations), spent[at][account_of(selectors, scope)]
+            )
+    for entry, accounts in zip(entries, spent, strict=True):
+        use = most_spent(accounts.values())
+        if use.calls:
+            yield entry._replace(max_count=use.calls)
+
+
+def _table(entry: _Entry, inputs: list[str], target: str | None, expires: date | None) -> dict[str, Any]:
+    selectors = {key: list(value) for key, value in structs.asdict(entry.selectors).items() if value}
+    return {
+        "kind": "backlog" if entry.is_backlog else "shape",
+        "inputs": inputs,
+        "targets": [target] if target else None,
+        **selectors,
+        "max_count": entry.max_count,
+        "reason": entry.cause if entry.is_backlog else _SHAPE_REASON,
+        "expires": expires if entry.is_backlog else None,
+    }
 
 
 def baseline_entries(
@@ -168,26 +213,16 @@ def baseline_entries(
     """`chosen` is the user's --target: the same input may be audited for other GPUs too."""
     by_input = defaultdict(list)
     for judged in ops:
-        by_input[judged.placed.graph.input].append(judged)
+        # The files in a cache of kernels change their names, so device code is known by its folder.
+        by_input[judged.placed.graph.folder or judged.placed.graph.input].append(judged)
     # Inputs that need the very same entries, as the ranks of one job do, share them.
     shared = defaultdict(list)
     for label, own in by_input.items():
-        target = chosen and not own[0].placed.graph.format.is_recording and (chosen.label or chosen.arch)
-        shared[target, tuple(_entries(own, folder).items())].append(input_pattern(label, folder))
+        is_retargeted = chosen and not own[0].placed.graph.format.is_recording
+        target = chosen.label or chosen.arch if chosen and is_retargeted else None
+        shared[target, tuple(_capped_entries(own))].append(input_pattern(label, folder))
     return [
-        {
-            "kind": "backlog" if is_backlog else "shape",
-            "inputs": inputs,
-            "targets": [target] if target else None,
-            **{
-                key: list(value)
-                for key, value in structs.asdict(selectors).items()
-                if isinstance(value, tuple) and value
-            },
-            "max_count": cap,
-            "reason": cause if is_backlog else _SHAPE_REASON,
-            "expires": expires if is_backlog else None,
-        }
+        _table(entry, inputs, target, expires)
         for (target, entries), inputs in shared.items()
-        for (is_backlog, cause, selectors), cap in entries
+        for entry in entries
     ]

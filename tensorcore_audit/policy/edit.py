@@ -1,8 +1,11 @@
 """Changes exemptions.toml, keeping its comments, order and line endings."""
 
 import re
+from bisect import bisect_right
 from codecs import BOM_UTF8
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from difflib import unified_diff
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +13,15 @@ import tomli
 import tomlkit
 
 from tensorcore_audit.files.lines import key_lines
-from tensorcore_audit.files.text import read_text, write_atomically
 from tensorcore_audit.files.toml_writing import entry_text, toml_value
+from tensorcore_audit.files.writing import replace_unchanged
 from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.problems import refusal
+from tensorcore_audit.policy.entries import FILE_NAME, Policy
 from tensorcore_audit.policy.parse import parse_policy
 
 _NEW_FILE = "version = 1\n"
+_COMMENT = re.compile(r"\s*#((?!'{3}|\"{3}).)*\n")
 
 
 def _is_toml(text: str) -> bool:
@@ -28,78 +33,101 @@ def _is_toml(text: str) -> bool:
     return True
 
 
-class PolicyEditor:
-    """Entries are cut out of the text by line, so that each keeps the comment above it."""
+def _plain(lines: list[str]) -> str:
+    return "".join(lines).replace("\r\n", "\n")
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        original = read_text(path) if path.exists() else _NEW_FILE
-        self._newline = "\r\n" if "\r\n" in original else "\n"
-        self._bom = BOM_UTF8 if path.exists() and path.read_bytes().startswith(BOM_UTF8) else b""
-        self.original = original.replace("\r\n", "\n")
-        self._lines = [f"{line}\n" for line in self.original.removesuffix("\n").split("\n")]
-        self._starts = key_lines(self.original)
+
+class PolicyEditor:
+    """Edits the very text that the policy was read from, so that positions mean what they meant to the audit.
+
+    Entries are cut out by line, so that each keeps the comment above it.
+    """
+
+    def __init__(self, policy: Policy) -> None:
+        self.path, self._stored = policy.path or Path(FILE_NAME), policy.stored
+        original = _NEW_FILE if self._stored is None else self._stored.decode("utf-8-sig")
+        self._newline = "\r\n" if original.count("\r\n") * 2 > original.count("\n") else "\n"
+        ended = original if original.endswith("\n") or not original else original + self._newline
+        self._lines = re.findall(r"[^\n]*\n", ended)
+        self._starts = key_lines(original)
+        is_table = (len(at) == 1 or (len(at) == 2 and isinstance(at[1], int)) for at in self._starts)
+        self._headers = sorted(line - 1 for line in compress(self._starts.values(), is_table))
         self._changes: dict[int, str] = {}
         self._added: list[str] = []
-        if ("exempt",) in self._starts and not self._lines[self._starts["exempt",] - 1].lstrip().startswith(
-            "[["
-        ):
-            raise refusal(
-                Code.BAD_SYNTAX,
-                "only a file that writes its entries as [[exempt]] tables can be edited",
-                path,
-            )
+        first = self._starts.get(("exempt",))
+        if first and not self._lines[first - 1].lstrip().startswith("[["):
+            message = "only a file that writes its entries as [[exempt]] tables can be edited"
+            raise refusal(Code.BAD_SYNTAX, message, self.path)
 
     def _span(self, position: int) -> tuple[int, int, int]:
         """The lines of an entry: where its comment starts, where its header is, and where it ends."""
         header = self._starts["exempt", position] - 1
-        end = min(
-            (line - 1 for at, line in self._starts.items() if len(at) == 2 and line - 1 > header),
-            default=len(self._lines),
-        )
+        following = bisect_right(self._headers, header)
+        end = self._headers[following] if following < len(self._headers) else len(self._lines)
         while self._lines[end - 1].strip()[:1] in ("", "#") and _is_toml(
             "".join(self._lines[header : end - 1])
         ):
             end -= 1
         start = header
-        while start and re.fullmatch(r"\s*#((?!'{3}|\"{3}).)*\n", self._lines[start - 1]):
+        while start and _COMMENT.fullmatch(self._lines[start - 1]):
             start -= 1
         return (start or header), header, end  # a comment that opens the file is the file's
 
     def remove(self, position: int) -> None:
         self._changes[position] = ""
 
+    def _copy(self, position: int, values: Mapping[str, object]) -> str:
+        _, header, end = self._span(position)
+        dropped = {self._starts.get(("exempt", position, key)) for key in values if values[key] is None}
+        lines = enumerate(self._lines[header:end], header + 1)
+        document = tomlkit.parse(_plain(["# " * (number in dropped) + line for number, line in lines]))
+        entries: Any = document["exempt"]
+        entries[0].update({key: toml_value(value) for key, value in values.items() if value is not None})
+        return document.as_string()
+
     def rewrite(self, position: int, *changes: Mapping[str, object]) -> None:
         """Replace an entry with one copy for each set of new values. The first keeps the comment above.
 
         None turns a key's line into a comment, so that nothing the user wrote is lost.
         """
-        start, header, end = self._span(position)
-        copies = []
-        for values in changes:
-            dropped = {self._starts.get(("exempt", position, key)) for key in values if values[key] is None}
-            lines = enumerate(self._lines[header:end], header + 1)
-            document = tomlkit.parse("".join("# " * (number in dropped) + line for number, line in lines))
-            entries: Any = document["exempt"]
-            entries[0].update({key: toml_value(value) for key, value in values.items() if value is not None})
-            copies.append(document.as_string())
-        self._changes[position] = "".join(self._lines[start:header]) + "\n".join(copies)
+        start, header, _ = self._span(position)
+        copies = "\n".join(self._copy(position, values) for values in changes)
+        newline = "\r\n" if self._lines[header].endswith("\r\n") else "\n"
+        self._changes[position] = "".join(self._lines[start:header]) + copies.replace("\n", newline)
 
     def add(self, values: Mapping[str, object]) -> None:
         self._added.append(entry_text("[[exempt]]", values))
 
-    def text(self) -> str:
-        if not self._changes and not self._added:
-            return self.original
-        lines = list(self._lines)
-        for position, replacement in sorted(self._changes.items(), reverse=True):
+    def _replaced(self) -> Iterator[tuple[int, int, str]]:
+        for position, replacement in sorted(self._changes.items()):
             start, _, end = self._span(position)
-            start -= not replacement and start > 0 and not lines[start - 1].strip()
-            lines[start:end] = [replacement]
-        return "\n".join(["".join(lines).rstrip("\n") + "\n", *self._added])
+            follows_blank = start > 0 and not self._lines[start - 1].strip()
+            yield start - (follows_blank and not replacement), end, replacement
+
+    def text(self) -> str:
+        parts, done = [], 0
+        for start, end, replacement in self._replaced():
+            parts += [*self._lines[done:start], replacement]
+            done = end
+        parts = [*filter(None, parts), *self._lines[done:]]
+        while parts and not parts[-1].strip():
+            parts.pop()
+        return "".join(parts) + "".join(f"\n{each}" for each in self._added).replace("\n", self._newline)
+
+    def changed_lines(self) -> Iterator[str]:
+        """As in a diff, without context."""
+        for start, end, replacement in self._replaced():
+            old, new = (_plain(lines).split("\n") for lines in (self._lines[start:end], [replacement]))
+            lines = list(unified_diff(old, new, n=0, lineterm=""))[2:]
+            yield from (line for line in lines if not line.startswith("@@"))
+        for entry in self._added:
+            yield from (f"+{line}" for line in f"\n{entry}".split("\n")[:-1])
+
+    def edited(self) -> Policy:
+        """Never leaves a file that the gate cannot read."""
+        bom = BOM_UTF8 if (self._stored or b"").startswith(BOM_UTF8) else b""
+        return parse_policy(self.path, bom + self.text().encode())
 
     def save(self) -> None:
-        text = self.text()
-        if text != self.original:
-            parse_policy(self.path, text)  # never leave a file that the gate cannot read
-            write_atomically(self.path, self._bom + text.replace("\n", self._newline).encode())
+        if self._changes or self._added:
+            replace_unchanged(self.path, self._stored, self.edited().stored or b"")

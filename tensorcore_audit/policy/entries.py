@@ -6,8 +6,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tensorcore_audit.model.graph import Claim, Kernel
-from tensorcore_audit.policy.selectors import Selectors, kernel_matches
+from tensorcore_audit.model.graph import Claim
+from tensorcore_audit.policy.matching.selectors import Selectors
+
+FILE_NAME = "exemptions.toml"
 
 
 class ExemptKind(Enum):
@@ -22,6 +24,7 @@ class Requirement(Struct, frozen=True):
     selectors: Selectors
     atoms: tuple[str, ...]
     line: int | None
+    is_site_unknown: bool = False  # its `sites` were set aside, for an input that has none
 
 
 class Exemption(Struct, frozen=True):
@@ -35,6 +38,11 @@ class Exemption(Struct, frozen=True):
     tolerance: float = 0.0
     expires: date | None = None
     ticket: str | None = None
+    max_flops: float | None = None
+
+    @property
+    def is_capped(self) -> bool:
+        return self.max_count is not None or self.max_flops is not None
 
 
 class Declaration(Struct, frozen=True):
@@ -47,10 +55,12 @@ class Policy(Struct, frozen=True):
     requirements: tuple[Requirement, ...] = ()
     exemptions: tuple[Exemption, ...] = ()
     declarations: tuple[Declaration, ...] = ()
+    stored: bytes | None = None  # the file as it was read; None where it does not exist yet
 
     @property
     def file(self) -> str | None:
         return str(self.path) if self.path else None
 
-    def declared(self, kernel: Kernel) -> Claim | None:
-        return next((each.claim for each in self.declarations if kernel_matches(each.patterns, kernel)), None)
+    @property
+    def folder(self) -> Path:
+        return self.path.parent if self.path else Path()

@@ -7,7 +7,8 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from tensorcore_audit.files.text import decode_json, map_file, write_atomically
+from tensorcore_audit.files.text import decode_json, map_file
+from tensorcore_audit.files.writing import write_atomically
 from tensorcore_audit.model import limits
 from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.dtypes import Dtype

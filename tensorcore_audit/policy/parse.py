@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 
 from tensorcore_audit.files.document import Document
 from tensorcore_audit.files.lines import KeyPath
-from tensorcore_audit.files.text import read_text
+from tensorcore_audit.files.text import decode_text, map_file
 from tensorcore_audit.files.values import Positive, RowsValue, Text, Texts, as_tuple, parse_choice, parse_rows
 from tensorcore_audit.model import limits
 from tensorcore_audit.model.codes import Code
@@ -20,10 +20,9 @@ from tensorcore_audit.model.graph import Claim
 from tensorcore_audit.model.sizes import Rows
 from tensorcore_audit.model.targets import parse_target
 from tensorcore_audit.model.units import Atom, ComputeUnit
-from tensorcore_audit.policy.entries import Declaration, Exemption, ExemptKind, Policy, Requirement
-from tensorcore_audit.policy.selectors import Selectors
+from tensorcore_audit.policy.entries import FILE_NAME, Declaration, Exemption, ExemptKind, Policy, Requirement
+from tensorcore_audit.policy.matching.selectors import Selectors
 
-FILE_NAME = "exemptions.toml"
 _KEYS_OF_ONE_KIND = {
     "evidence": "measured",
     "tolerance": "measured",
@@ -139,7 +138,7 @@ def _selectors(document: Document, at: KeyPath, entry: _Selecting) -> Selectors:
         if not rows:
             document.complain((*at, "min_rows"), "min_rows lies above rows, so nothing can match")
     patterns["causes"] = as_tuple(entry.causes) if isinstance(entry, ExemptEntry) else ()
-    return Selectors(document.path.parent, rows=rows, **patterns)
+    return Selectors(rows=rows, **patterns)
 
 
 def _check_reason(document: Document, at: KeyPath, reason: str | None) -> None:
@@ -172,8 +171,8 @@ def _exemption(document: Document, at: KeyPath, entry: ExemptEntry, position: in
     )
 
 
-def parse_policy(path: Path, text: str) -> Policy:
-    document = Document(path, text)
+def parse_policy(path: Path, stored: bytes) -> Policy:
+    document = Document(path, decode_text(memoryview(stored), path))
     document.table((), PolicyFile, document.data, nested=("require", "exempt", "kernel"))
     requirements = []
     for at, required in document.tables("require", RequireEntry):
@@ -189,7 +188,7 @@ def parse_policy(path: Path, text: str) -> Policy:
         if unit := document.parsed((*at, "unit"), ComputeUnit.parse, declared.unit):
             declarations.append(Declaration(as_tuple(declared.match), Claim(unit, document.location(at))))
     document.raise_if_invalid()
-    return Policy(path, tuple(requirements), tuple(exemptions), tuple(declarations))
+    return Policy(path, tuple(requirements), tuple(exemptions), tuple(declarations), stored)
 
 
 def find_policy() -> Path | None:
@@ -204,4 +203,10 @@ def find_policy() -> Path | None:
 
 def load_policy(path: Path | None) -> Policy:
     path = path or find_policy()
-    return parse_policy(path, read_text(path)) if path else Policy()
+    return parse_policy(path, bytes(map_file(path, limits.DOCUMENT_BYTES))) if path else Policy()
+
+
+def policy_to_edit(given: Path | None) -> Policy:
+    """The file need not exist yet."""
+    path = given or find_policy() or Path(FILE_NAME)
+    return load_policy(path) if path.exists() else Policy(path)

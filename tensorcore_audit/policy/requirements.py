@@ -1,15 +1,21 @@
 """Which of an op's routes break the policy, before any exemption."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 from msgspec import structs
 
 from tensorcore_audit.model import globs
 from tensorcore_audit.model.causes import Cause
+from tensorcore_audit.model.formats import InputFormat
+from tensorcore_audit.model.graph import Graph
 from tensorcore_audit.model.placed import OFF_TENSOR_CORES, PlacedOp, Placement, Route
 from tensorcore_audit.model.sizes import Rows, merge_rows
 from tensorcore_audit.model.units import Atom
 from tensorcore_audit.policy.entries import Requirement
+from tensorcore_audit.policy.matching.index import SelectorIndex
+from tensorcore_audit.policy.matching.patterns import PatternSet
+from tensorcore_audit.policy.matching.selectors import Scope
 
 
 def _allows(pattern: str, atom: str) -> bool:
@@ -20,45 +26,100 @@ def _allows(pattern: str, atom: str) -> bool:
 
 def _atom_cause(placed: PlacedOp, patterns: tuple[str, ...]) -> Cause | None:
     kernels = [each.placement for each in placed.kernels if each.placement.unit == "tensor_core"]
-    if any(
-        not any(_allows(pattern, atom) for pattern in patterns) for each in kernels for atom in each.atoms
-    ):
-        return Cause.WRONG_ATOM
+    for atom in (atom for each in kernels for atom in each.atoms):
+        if not any(_allows(pattern, atom) for pattern in patterns):
+            return Cause.WRONG_ATOM
     return None if kernels and all(each.atoms for each in kernels) else Cause.ATOM_UNKNOWN
 
 
-def _breach(placed: PlacedOp, placement: Placement, requirement: Requirement) -> Placement | None:
+def _breaches(placed: PlacedOp, placement: Placement, requirement: Requirement) -> Iterator[Placement]:
     if placement.unit in OFF_TENSOR_CORES:
-        return placement
-    cause = (
-        _atom_cause(placed, requirement.atoms)
-        if requirement.atoms and placement.unit == "tensor_core"
-        else None
-    )
-    return structs.replace(placement, cause=cause) if cause else None
+        yield placement
+    elif (
+        placement.unit == "tensor_core"
+        and requirement.atoms
+        and (cause := _atom_cause(placed, requirement.atoms))
+    ):
+        yield structs.replace(placement, cause=cause)
 
 
-def applies(requirement: Requirement, placed: PlacedOp) -> bool:
-    """A value that is not known satisfies a requirement, so that nothing slips through by omission."""
-    is_memory = all(route.placement.unit == "memory" for route in placed.routes)
-    return not is_memory and False not in requirement.selectors.answers(placed, generous=True).values()
-
-
-def violations(placed: PlacedOp, requirements: Sequence[Requirement] | None) -> list[Route]:
-    """`requirements` are those that apply to the op; None where the policy has none at all."""
-    if requirements is None:
-        return [route for route in placed.routes if route.placement.unit in OFF_TENSOR_CORES]
-    found: list[Route] = []
+def _violations(placed: PlacedOp, requirements: Sequence[Requirement]) -> Iterator[Route]:
+    """A route may break several requirements, and is a violation for each cause."""
     for route in placed.routes:
-        breaches = [
-            (each.selectors.rows, breach)
-            for each in requirements
-            if (breach := _breach(placed, route.placement, each))
-        ]
-        if not breaches:
-            continue
-        whole = route.rows
-        shared = [whole.shared_with(rows or whole) for rows, _ in breaches] if whole else []
-        ranges: Sequence[Rows | None] = merge_rows(filter(None, shared)) if whole else [None]
-        found += [Route(rows, breaches[0][1]) for rows in ranges]
-    return found
+        rows_by_breach: dict[Placement, list[Rows | None]] = defaultdict(list)
+        for each in requirements:
+            for breach in _breaches(placed, route.placement, each):
+                rows_by_breach[breach] += each.selectors.rows_within(placed.op, route.rows, generous=True)
+        for breach, ranges in rows_by_breach.items():
+            merged = merge_rows(filter(None, ranges)) if route.rows else [None]
+            yield from (Route(rows, breach) for rows in merged)
+
+
+class _Indexed:
+    """Requirements that are alike but for their lines are tried once."""
+
+    def __init__(self, requirements: Sequence[Requirement]) -> None:
+        lines: dict[Requirement, list[int]] = defaultdict(list)
+        for position, each in enumerate(requirements):
+            lines[structs.replace(each, line=None)].append(position)
+        self._positions = list(lines.values())
+        self._distinct = [requirements[positions[0]] for positions in self._positions]
+        self._index = SelectorIndex([each.selectors for each in self._distinct])
+        self._applied: set[int] = set()
+
+    def applying(self, placed: PlacedOp, scope: Scope) -> list[Requirement]:
+        candidates = self._index.candidates(placed, scope)
+        found = [index for index in candidates if self._distinct[index].selectors.may_select(placed, scope)]
+        self._applied.update(found)
+        return [self._distinct[index] for index in found]
+
+    @property
+    def applied(self) -> set[int]:
+        return {position for index in self._applied for position in self._positions[index]}
+
+
+def _without_unknowable_sites(requirements: Sequence[Requirement], graphs: list[Graph]) -> list[Requirement]:
+    """For inputs with no module paths, whose sites are only ranges, ops or kernels.
+
+    A requirement that names such sites is taken at its word. Any other speaks of modules, and there every
+    op's site is unknown. A kernel summary has nothing but kernels, so a chance match must not settle it.
+    """
+    patterns = PatternSet(each for entry in requirements for each in entry.selectors.sites)
+    met = patterns.matching(*{op.site for graph in graphs for op in graph.ops})
+    source = graphs[0].format
+    enough = all if source.is_recording and not source.shows_sites else any
+    return [
+        each
+        if not each.selectors.sites or enough(pattern in met for pattern in each.selectors.sites)
+        else structs.replace(each, selectors=structs.replace(each.selectors, sites=()), is_site_unknown=True)
+        for each in requirements
+    ]
+
+
+class Requirements:
+    def __init__(self, requirements: Sequence[Requirement], graphs: Sequence[Graph]) -> None:
+        self._all = requirements
+        without_modules: dict[InputFormat, list[Graph]] = defaultdict(list)
+        for graph in (each for each in graphs if requirements and not each.has_module_paths):
+            without_modules[graph.format].append(graph)
+        self._as_written = _Indexed(requirements)
+        self._by_format = {
+            source: _Indexed(_without_unknowable_sites(requirements, own))
+            for source, own in without_modules.items()
+        }
+
+    def applying(self, placed: PlacedOp, scope: Scope) -> list[Requirement]:
+        if not self._all or all(route.placement.unit == "memory" for route in placed.routes):
+            return []
+        graph = scope.graph
+        indexed = self._as_written if graph.has_module_paths else self._by_format[graph.format]
+        return indexed.applying(placed, scope)
+
+    def violations(self, placed: PlacedOp, applying: Sequence[Requirement]) -> tuple[Route, ...]:
+        if not self._all:
+            return tuple(route for route in placed.routes if route.placement.unit in OFF_TENSOR_CORES)
+        return tuple(_violations(placed, applying))
+
+    def idle(self) -> list[Requirement]:
+        applied = self._as_written.applied.union(*(each.applied for each in self._by_format.values()))
+        return [each for position, each in enumerate(self._all) if position not in applied]

@@ -10,13 +10,24 @@ from tensorcore_audit.render.text import dtype_text, shape_text, unit_text
 _ROWS_PER_CAUSE, _INPUTS, _ADVICE, _DETAILS = 12, 4, 5, 3
 
 
-def inputs(page: Page, report: Report) -> None:
+def _skipped(page: Page, report: Report, everything: bool) -> None:
+    if everything:
+        for each in report.skipped:
+            page.paragraph(f"{each.file}: {each.reason}", ("skipped: ", "dim"))
+    elif report.skipped:
+        shown = ", ".join(each.file for each in report.skipped[:_DETAILS])
+        rest = len(report.skipped[_DETAILS:])
+        page.paragraph(shown + (f" and {rest:,} more; --all says why" if rest else ""), ("skipped: ", "dim"))
+
+
+def inputs(page: Page, report: Report, everything: bool) -> None:
     for each in report.inputs[:_INPUTS]:
         dims = " ".join(f"{name}={size}" for name, size in (each.dims or {}).items())
         facts = ", ".join(filter(None, (each.format, each.target or "GPU not recorded", dims)))
         page.paragraph(facts, (f"{each.input}: ", "bold"))
     if len(report.inputs) > _INPUTS:
         page.line(f"and {counted(len(report.inputs) - _INPUTS, 'more input')}")
+    _skipped(page, report, everything)
     page.line((f"exemptions: {report.exemptions_file or 'none found'}", "dim"))
 
 
@@ -105,7 +116,7 @@ def closing(page: Page, report: Report, everything: bool) -> None:
 
 
 def render_gate(page: Page, report: Report, everything: bool = False) -> None:
-    inputs(page, report)
+    inputs(page, report, everything)
     costs, causes = Costs(report), violations_by_cause(report)
     for cause, rows in causes:
         _cause(page, report, cause, rows, costs, everything)

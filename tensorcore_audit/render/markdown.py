@@ -81,6 +81,11 @@ def to_markdown(report: Report, *, all_ops: bool) -> str:
             for entry in [each.exemption]
         )
         blocks += ["### Exemptions", _table(("Line", "Kind", "Ops", "Reason", "Ticket", "Expires"), cells)]
+    if report.skipped:
+        blocks += [
+            "### Skipped",
+            _table(("File", "Why"), ((each.file, each.reason) for each in report.skipped)),
+        ]
     if report.problems:
         blocks += [
             "### Problems",

@@ -110,7 +110,7 @@ def _backlog(page: Page, report: Report, costs: Costs, everything: bool) -> None
 def render_overview(page: Page, report: Report, everything: bool = False) -> None:
     costs = Costs(report)
     _bar(page, report, costs)
-    gate.inputs(page, report)
+    gate.inputs(page, report, everything)
     _ops(page, report, costs, everything)
     _kernels(page, report, everything)
     _exemptions(page, report, costs, everything)

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from tensorcore_audit.model.problems import Problem
-from tensorcore_audit.render.text import printable
+from tensorcore_audit.render.text import inert_in_logs, printable
 
 STYLES = {
     **dict.fromkeys(("tensor_core", "ok", "PASS", "joined", "win"), "green"),
@@ -101,7 +101,7 @@ class Page:
             line.rstrip()
         with self._console.capture() as captured:
             self._console.print(Text("\n").join(self._lines), soft_wrap=True)
-        return captured.get()
+        return inert_in_logs(captured.get())
 
 
 def plain_page() -> Page:

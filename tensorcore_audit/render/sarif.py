@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -26,8 +27,9 @@ def _location(file: str, line: int | None) -> dict[str, Any]:
 
 
 def _result(code: str, level: str, text: str, location: dict[str, Any], identity: object) -> dict[str, Any]:
-    # Square brackets would make a link.
-    literal = printable(text, keep="\n").replace("\\", "\\\\").replace("[", "\\[").replace("]", "\\]")
+    # Square brackets would make a link, and braces a placeholder.
+    unlinked = re.sub(r"[\\\[\]]", r"\\\g<0>", printable(text, keep="\n"))
+    literal = re.sub(r"[{}]", r"\g<0>\g<0>", unlinked)
     return {
         "ruleId": code,
         "level": level,

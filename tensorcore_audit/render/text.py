@@ -1,5 +1,6 @@
 """Numbers and users' text, made fit to show."""
 
+import json
 import re
 
 import msgspec
@@ -14,8 +15,22 @@ def printable(text: str, keep: str = "") -> str:
     return _UNPRINTABLE.sub(lambda match: match[0] if match[0] in keep else ascii(match[0])[1:-1], text)
 
 
+def inert_in_logs(text: str) -> str:
+    """CI runners obey a line of the log that starts with :: or holds ##[ or ##vso[."""
+    return re.sub(r"(?m)(?<=##)(vso)?\[|^([^\S\n]*):(?=:)", _as_escape, text)
+
+
+def _as_escape(match: re.Match[str]) -> str:
+    return f"{match[0][:-1]}\\x{ord(match[0][-1]):02x}"
+
+
 def to_json(value: object) -> str:
-    return msgspec.json.format(msgspec.json.encode(value), indent=2).decode() + "\n"
+    try:
+        encoded = msgspec.json.encode(value)
+    except UnicodeEncodeError:  # a file's name that is not UTF-8, which JSON cannot hold as it is
+        text = json.dumps(msgspec.to_builtins(value), ensure_ascii=False)
+        encoded = text.encode(errors="surrogateescape").decode(errors="replace").encode()
+    return msgspec.json.format(encoded, indent=2).decode() + "\n"
 
 
 def duration(time_us: float) -> str:

@@ -107,8 +107,8 @@ def nsys_summary(*kernels, name="kern_sum.csv"):
     return _csv(name, [("Time (%)", "Total Time (ns)", "Instances", "Name"), *rows])
 
 
-def nsys_export(*launches, name="run.sqlite"):
-    """Each launch is an NVTX range, or None, and a kernel that takes 10 µs."""
+def nsys_export(*launches, name="run.sqlite", then=""):
+    """Each launch is an NVTX range, or None, and a kernel that takes 10 µs. `then` is SQL to run last."""
     path, process = Path(name), 5 << 24
     path.parent.mkdir(parents=True, exist_ok=True)
     with closing(sqlite3.connect(path)) as database, database:
@@ -133,6 +133,7 @@ def nsys_export(*launches, name="run.sqlite"):
             }
             for table, row in rows.items():
                 database.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+        database.executescript(then)
     return path
 
 

@@ -59,6 +59,7 @@ INPUTS = {
     Cause.EMULATED_MMA: lambda: own_kernel(VOLTA_MMA),
     Cause.WRONG_ATOM: lambda: requiring_wgmma(linear(dtype="f16", kernels=[HGEMM])),
     Cause.ATOM_UNKNOWN: lambda: requiring_wgmma(linear(dtype="f16")),
+    Cause.CANNOT_RUN: lambda: [plan(linear(dtype="f16", kernels=[HGEMM]), target="T4")],
     Cause.HOST_FALLBACK: lambda: quantised("MatMulInteger", models.U8),
     Cause.UNKNOWN_OP: lambda: [plan(linear(op="mystery"))],
     Cause.UNKNOWN_SHAPE: lambda: [plan(linear(dtype="f16", k=None))],

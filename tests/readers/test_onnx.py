@@ -198,3 +198,25 @@ def test_onnx_runtime_allows_tf32_unless_told_otherwise(options, cause):
 )
 def test_wrong_options_for_a_model_are_refused(options, message):
     assert message in refusal("check", mlp(rows="batch"), *options)
+
+
+@pytest.mark.parametrize("through_attribute", [False, True])
+def test_functions_that_double_at_each_level_are_refused_before_they_are_expanded(through_attribute):
+    def body(level):
+        if not through_attribute:
+            return [node(f"f{level - 1}", "x", domain="ours") if level else node("Relu", "x")] * 2
+        inner = node(f"f{level - 1}", "x", domain="ours") if level else node("Relu", "x")
+        return [node("twice", "x", domain="ours", body=graph([inner]))]
+
+    branch = node("If", "x")
+    branch.attribute.extend(
+        helper.make_attribute_ref(name, AttributeProto.GRAPH) for name in ("then_branch", "else_branch")
+    )
+    for attribute in branch.attribute:
+        attribute.ref_attr_name = "body"
+    functions = [
+        helper.make_function("ours", f"f{level}", ["x"], ["y"], body(level), opsets()) for level in range(24)
+    ]
+    functions.append(helper.make_function("ours", "twice", ["x"], ["y"], [branch], opsets(), ["body"]))
+    path = model([node("f23", "x", domain="ours")], value("x", 8), functions=functions)
+    assert "more than 5,000,000 ops" in refusal("check", path, "--target", "A100")

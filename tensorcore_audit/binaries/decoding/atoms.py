@@ -41,7 +41,9 @@ def sass_atom(opcode: str) -> Atom | None:
         return Atom(family)
     sizes = next(filter(None, map(_SHAPE.fullmatch, modifiers)), None)
     shape = "m{}n{}k{}".format(*filter(None, sizes.groups())) if sizes else None
-    types = [_OPERAND_TYPES[word] for word in map(str.lower, modifiers) if word in _OPERAND_TYPES]
+    types: list[Dtype] = [
+        _OPERAND_TYPES[word] for word in map(str.lower, modifiers) if word in _OPERAND_TYPES
+    ]
     if default and not types:
         types = [default]
     return Atom(family + ".sp" * ("SP" in modifiers), shape, tuple(dict.fromkeys(types)))

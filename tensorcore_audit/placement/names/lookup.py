@@ -62,6 +62,7 @@ class NameFacts(NamedTuple):
     rule: NameRule | None
     kind: Kind  # "unknown" where the name does not say
     dtype: Dtype | None
+    is_dtype_sure: bool = False  # the library's scheme gives it, and no template argument gives another
 
 
 def _matching(rules: tuple[NameRule, ...], name: str) -> NameRule | None:
@@ -89,7 +90,9 @@ def name_facts(name: str) -> NameFacts:
         return NameFacts(None, spoken, None)
     if rule.unit == "memory":
         return NameFacts(rule, "memory", None)
-    return NameFacts(rule, rule.kind or spoken, _dtype_in(short_name(name)) or _dtype_in(instantiation(name)))
+    by_scheme, by_arguments = _dtype_in(short_name(name)), _dtype_in(instantiation(name))
+    is_sure = by_scheme is not None and by_scheme is by_arguments
+    return NameFacts(rule, rule.kind or spoken, by_scheme or by_arguments, is_sure)
 
 
 def _tile(short: str) -> list[str]:
@@ -127,7 +130,7 @@ def _unrecognised(why: str) -> Placement:
 
 
 def place_by_name(name: str, target: Target | None) -> Placement:
-    rule, _, dtype = name_facts(name)
+    rule, _, dtype, _ = name_facts(name)
     if not rule:
         return _unrecognised("no library's naming scheme matches")
     if rule.unit == "unknown" or (rule.until_sm and target and target.sm >= rule.until_sm):

@@ -3,11 +3,13 @@
 import re
 from functools import cache
 
+_LONGEST_NAME = 200
 _COLLECTIVES = ("c10d::", "_c10d_functional::", "c10d_functional::", "record_param_comms")
 _QUANTISERS = re.compile(r"quantized_decomposed::((de)?quantize|choose_qparams)")
 _DECORATION = re.compile(
     r"^(?:(?:foreach|special|native|cudnn|unsafe|fused|thnn|new|functional|amp)_)+"
-    r"|(?:_backward\w*|_forward|_copy|_like|_out|_with_indices|_impl|_functional)+$|(?<=[a-z_])[123]d"
+    r"|(?:_forward|_copy|_like|_out|_with_indices|_impl|_functional){0,4}(?:_backward\w*+)?$"
+    r"|(?<=[a-z_])[123]d"
 )
 _FAMILIES = re.compile(
     r"(?:batch_norm|bitwise|logical|embedding|upsample|fake_quantize|quantize_per|index|masked|unique|sym"
@@ -62,6 +64,8 @@ _NAMES = frozenset(
 def is_memory_op(name: str) -> bool:
     if name.startswith(_COLLECTIVES) or _QUANTISERS.match(name):
         return True
+    if len(name) > _LONGEST_NAME:
+        return False
     namespace, _, bare = name.partition("::")
     plain = _DECORATION.sub("", bare.strip("_")).strip("_")
     return namespace in ("aten", "prims") and (plain in _NAMES or bool(_FAMILIES.fullmatch(plain)))

@@ -53,6 +53,11 @@ class InputFile:
         return self.head.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) or b"\0" not in self.head
 
     @cached_property
+    def narrow_head(self) -> bytes:
+        """The start of a text, without UTF-16's zero bytes, so that its words can be seen. Else nothing."""
+        return self.head.replace(b"\0", b"").lstrip(b"\xff\xfe") if self.is_text else b""
+
+    @cached_property
     def text(self) -> str:
         return decode_text(self.data, self.path)
 
@@ -69,6 +74,8 @@ class Reader(NamedTuple):
     description: str  # as in "not an ONNX model, ..."
     recognises: Callable[[InputFile], bool]
     module: str  # has `read(file, options)`, and is imported only when its format turns up
+    # For a file that was only found in a folder, where `recognises` would take too much or too long.
+    surely_recognises: Callable[[InputFile], bool] | None = None
 
     def read(self, file: InputFile, options: ReadOptions) -> list[Graph]:
         graphs: list[Graph] = import_module(self.module).read(file, options)

@@ -23,4 +23,5 @@ DEVICE_CODE = Reader(
     "a binary or CUDA source",
     _is_device_code,
     f"{__name__}.reader",
+    lambda file: False,  # a folder's device code is found by the scanner
 )

@@ -6,13 +6,16 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from tensorcore_audit.binaries.compiling.source import read_source
-from tensorcore_audit.binaries.scan import SOURCE_SUFFIXES, ScanOptions, scan
+from tensorcore_audit.binaries.cache import Scanned
+from tensorcore_audit.binaries.compiling.source import Flags, local_files, read_source
+from tensorcore_audit.binaries.scan import SOURCE_SUFFIXES, ScanOptions, files_in, scan, scan_member
 from tensorcore_audit.frameworks import PYTORCH
+from tensorcore_audit.model.causes import Cause
 from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.graph import Graph, Kernel, Location, Op, Supplied
 from tensorcore_audit.model.machine_code import MachineCode
-from tensorcore_audit.model.problems import Problem, counted
+from tensorcore_audit.model.problems import Problem, counted, refusal
+from tensorcore_audit.model.report import Skipped
 from tensorcore_audit.model.symbols import function_name, instantiation
 from tensorcore_audit.model.targets import Target
 from tensorcore_audit.readers.common.options import ReadOptions
@@ -42,9 +45,20 @@ def _op(code: MachineCode, options: ReadOptions, text_of: Callable[[Path], str])
     )
 
 
-def read_path(path: Path, options: ReadOptions) -> list[Graph]:
+def files_behind(path: Path, flags: Flags) -> list[Path]:
+    """Every file that a scan of this path reads."""
+    files = list(files_in(path)) if path.is_dir() else [path]
+    sources = (each for each in files if each.suffix.lower() in SOURCE_SUFFIXES and each.is_file())
+    twins = [each.with_suffix(".ptx") for each in files if each.suffix == ".cubin"]
+    return [*files, *twins, *(header for each in sources for header in local_files(each, flags))]
+
+
+def _scan_options(options: ReadOptions) -> ScanOptions:
+    return ScanOptions(options.target, options.flags, options.cache, options.progress)
+
+
+def _graphs(path: Path, scanned: Scanned, options: ReadOptions, folder: str | None = None) -> list[Graph]:
     """With no target, one graph for each architecture in the file."""
-    scanned = scan(path, ScanOptions(options.target, options.flags, options.cache, options.progress))
     text_of = cache(read_source)
     by_target = defaultdict(list)
     for code in scanned.kernels:
@@ -52,11 +66,33 @@ def read_path(path: Path, options: ReadOptions) -> list[Graph]:
     units = counted(scanned.unloadable, "translation unit")
     message = f"{units} built only for other GPUs cannot run, and went unaudited"
     problems = (Problem.of(Code.OTHER_ARCHITECTURES, message, path),) if scanned.unloadable else ()
+    sidecars = tuple(files_behind(path, options.flags))
     return [
-        Graph(str(path), DEVICE_CODE.format, PYTORCH, tuple(ops), target, problems=problems)
+        Graph(
+            str(path),
+            DEVICE_CODE.format,
+            PYTORCH,
+            tuple(ops),
+            target,
+            problems=problems,
+            folder=folder,
+            sidecars=sidecars,
+        )
         for target, ops in by_target.items()
     ]
 
 
 def read(file: InputFile, options: ReadOptions) -> list[Graph]:
-    return read_path(file.path, options)
+    return _graphs(file.path, scan(file.path, _scan_options(options)), options)
+
+
+def read_folder(folder: Path, files: list[Path], options: ReadOptions) -> tuple[list[Graph], list[Skipped]]:
+    """Each file is an input of its own. One that cannot be read is an unknown, and hides no other."""
+    scans = {path: scan_member(path, _scan_options(options)) for path in files}
+    kernels = [code for scanned in scans.values() for code in scanned.kernels]
+    if kernels and all(code.cause in (Cause.NO_LOADABLE_CODE, Cause.UNREADABLE_CODE) for code in kernels):
+        raise refusal(Code(str(kernels[0].cause)), kernels[0].evidence[0], kernels[0].file)
+    graphs = [
+        graph for path, scanned in scans.items() for graph in _graphs(path, scanned, options, str(folder))
+    ]
+    return graphs, [Skipped(str(path), "holds no CUDA kernels") for path in files if not scans[path].kernels]

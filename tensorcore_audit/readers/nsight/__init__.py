@@ -1,5 +1,8 @@
 """The exports of Nsight Systems and Nsight Compute."""
 
+import re
+from functools import partial
+
 from tensorcore_audit.model.formats import InputFormat
 from tensorcore_audit.readers.common.reader import InputFile, Reader
 from tensorcore_audit.readers.nsight.csv_table import find_header
@@ -11,6 +14,14 @@ _DESCRIPTION = "an Nsight export"
 
 def _is_database(file: InputFile) -> bool:
     return file.magic.startswith(b"SQLite format 3")
+
+
+def _has_nsight_tables(file: InputFile) -> bool:
+    return _is_database(file) and bool(re.search(rb"CUPTI_ACTIVITY_KIND|StringIds", file.data))
+
+
+def _starts_with_column(column: str, file: InputFile) -> bool:
+    return find_header(file.narrow_head.decode(errors="replace"), column) is not None
 
 
 def _is_compute_report(file: InputFile) -> bool:
@@ -35,6 +46,7 @@ SYSTEMS_EXPORT = Reader(
     _DESCRIPTION,
     _is_database,
     f"{__name__}.nsys_sqlite",
+    _has_nsight_tables,
 )
 COMPUTE_REPORT = Reader(
     InputFormat(
@@ -50,6 +62,7 @@ COMPUTE_REPORT = Reader(
     _DESCRIPTION,
     _is_compute_report,
     f"{__name__}.ncu",
+    partial(_starts_with_column, COMPUTE_COLUMN),
 )
 SYSTEMS_SUMMARY = Reader(
     InputFormat(
@@ -65,4 +78,5 @@ SYSTEMS_SUMMARY = Reader(
     _DESCRIPTION,
     _is_summary,
     f"{__name__}.nsys_summary",
+    partial(_starts_with_column, SUMMARY_COLUMN),
 )

@@ -10,12 +10,11 @@ _ACTIVITY = (
 )
 _PIPE_INSTRUCTIONS = re.compile(r"sm(?:sp)?__inst_executed_pipe_tensor\.sum")
 _WHOLE_PIPE = re.compile(rf"sm(?:sp)?__(?:inst_executed_)?pipe_tensor(?:_cycles_active\w*)?{_ACTIVITY}")
-_FIFTH_GENERATION = re.compile(rf"sm(?:sp)?__(?:inst_executed_)?pipe_tc(?:_cycles_active\w*)?{_ACTIVITY}")
-_ANY_TENSOR = re.compile(rf"sm(?:sp)?__\w*(?:pipe_tensor|pipe_tc|ops_path_tensor)\w*{_ACTIVITY}")
-_ONLY_MATRICES = re.compile(r"ops_path_tensor|_[idg]mma|pipe_tc[._]")
+# The tc pipe is left out: it also runs copies and barriers, and its MMAs count in the tensor pipe too.
+_ANY_TENSOR = re.compile(rf"sm(?:sp)?__\w*(?:pipe_tensor|ops_path_tensor)\w*{_ACTIVITY}")
+_ONLY_MATRICES = re.compile(r"ops_path_tensor|_[idg]mma")
 # Here HFMA2.MMA, which is scalar, also issues to the tensor pipe.
 _SHARED_PIPE = (80, 87, 90)
-_WITH_TCGEN05 = (100, 101, 103, 110)
 _WARP = 32
 
 
@@ -38,16 +37,12 @@ def _by_instruction_count(issued: float | None, half_fmas: float | None) -> Coun
     return None
 
 
-def _covers_every_pipe(metrics: dict[str, float], sm: int | None) -> bool:
-    needed = (_WHOLE_PIPE, _FIFTH_GENERATION) if sm is None or sm in _WITH_TCGEN05 else (_WHOLE_PIPE,)
-    return all(_first(metrics, pattern) is not None for pattern in needed)
-
-
 def decisive(metrics: dict[str, float], sm: int | None) -> Counters | None:
     """What the counters prove, if anything."""
     busy = {name: value for name, value in metrics.items() if value > 0 and _ANY_TENSOR.fullmatch(name)}
     if not busy:
-        return Counters(False, "the tensor pipes were idle") if _covers_every_pipe(metrics, sm) else None
+        is_measured = _first(metrics, _WHOLE_PIPE) is not None
+        return Counters(False, "the tensor pipes were idle") if is_measured else None
     is_shared = sm is None or sm in _SHARED_PIPE
     for name, value in busy.items():
         if not is_shared or _ONLY_MATRICES.search(name):

@@ -25,7 +25,7 @@ class Header(NamedTuple):
 def find_header(text: str, column: str) -> Header | None:
     """Finds the line on which `column` is a whole cell."""
     cell = re.search(
-        rf'(?:^|[,;\t]) *"?{column}"? *([,;\t])|([,;\t]) *"?{column}"? *\r?$',
+        rf'(?:^|[,;\t]) *(?:" *)?{column} *"? *([,;\t])|([,;\t]) *(?:" *)?{column} *"? *\r?$',
         text,
         re.IGNORECASE | re.MULTILINE,
     )
@@ -41,8 +41,8 @@ class Table:
         self._reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
         self.columns = [cell.lower() for cell in next(self._cells(), [])]
 
-    def error(self, message: str) -> AuditError:
-        return refusal(Code.BAD_INPUT, message, self.label, self._skipped + self._reader.line_num)
+    def error(self, message: str, code: Code = Code.BAD_INPUT) -> AuditError:
+        return refusal(code, message, self.label, self._skipped + self._reader.line_num)
 
     def _cells(self) -> Iterator[list[str]]:
         try:

@@ -16,6 +16,13 @@ from tensorcore_audit.readers.nsight.csv_table import Table, kernel_op, open_tab
 from tensorcore_audit.readers.recordings.devices import weakest
 
 _DURATIONS = ("gpu__time_duration.sum", "duration")
+# Rows that stand for many kernels, of which one MMA anywhere would clear all.
+_ONE_BY_ONE = "Its counters cover all of its kernels together. Profile them one by one, with `ncu {}`."
+_WORKLOADS = {
+    "graph": _ONE_BY_ONE.format("--graph-profiling node"),
+    "range": _ONE_BY_ONE.format("--replay-mode kernel"),
+    "cmdlist": _ONE_BY_ONE.format("--replay-mode kernel"),
+}
 _DEVICE_NAME = "device__attribute_display_name"
 
 
@@ -76,7 +83,11 @@ def _ops(launches: list[_Launch]) -> Iterator[Op]:
         )
     for (name, _), members in groups.items():
         times = [time for time, _ in members if time is not None]
-        yield kernel_op(Kernel(name, len(members), sum(times) if times else None, counters=members[0][1]))
+        time_us = sum(times) if times else None
+        if remedy := _WORKLOADS.get(name.lower()):
+            yield Op(name, None, "unknown", count=len(members), kernels=(), time_us=time_us, gap=remedy)
+        else:
+            yield kernel_op(Kernel(name, len(members), time_us, counters=members[0][1]))
 
 
 def read(file: InputFile, options: ReadOptions) -> list[Graph]:

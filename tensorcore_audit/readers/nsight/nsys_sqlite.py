@@ -10,7 +10,7 @@ from typing import Any
 from tensorcore_audit.frameworks import PYTORCH
 from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.graph import Graph
-from tensorcore_audit.model.problems import refusal
+from tensorcore_audit.model.problems import Problem, counted, refusal
 from tensorcore_audit.model.targets import device_target
 from tensorcore_audit.readers.aten.call import recorded_argument
 from tensorcore_audit.readers.common.options import ReadOptions
@@ -21,6 +21,9 @@ from tensorcore_audit.readers.recordings.folding import fold
 from tensorcore_audit.readers.recordings.timeline import HostLaunch, KernelRun, Span, Timeline, is_launch
 
 _KERNELS, _LAUNCHES, _RANGES = "CUPTI_ACTIVITY_KIND_KERNEL", "CUPTI_ACTIVITY_KIND_RUNTIME", "NVTX_EVENTS"
+_GRAPHS = "CUPTI_ACTIVITY_KIND_GRAPH_TRACE"
+_RECORD = "nsys profile --trace=cuda,nvtx --cuda-graph-trace=node"
+_BY_NODE = f"This CUDA graph was traced as a whole, which hides its kernels. Record again:\n{_RECORD} PROGRAM"
 _THREAD_BITS = 24  # of a global id; the rest is the process, within which correlation ids are unique
 # As torch.autograd.profiler.emit_nvtx writes them.
 _TORCH_RANGE = re.compile(r"(.*?), (?:seq|op_id|sizes) = ")
@@ -32,12 +35,17 @@ def _positional(text: str) -> list[Any]:
     return [recorded_argument(dims) for dims in json.loads(sizes[1])] if sizes else []
 
 
+def _columns(database: sqlite3.Connection, table: str) -> set[str]:
+    return {row[1] for row in database.execute(f"PRAGMA table_info({table})")}
+
+
 class _Export:
     def __init__(self, database: sqlite3.Connection, tables: set[str]) -> None:
         self._database, self._tables = database, tables
         self._strings = {key: str(value) for key, value in self._rows("StringIds", "id, value")}
-        self.timeline = Timeline()
+        self.timeline = Timeline(graph_remedy=_BY_NODE, records_every_launch=True)
         self._read_kernels()
+        self._read_graphs()
         self._read_launches()
         self._read_ranges()
 
@@ -54,12 +62,20 @@ class _Export:
             run = KernelRun(self._strings[name], start, (end - start) / 1000, (process, correlation))
             self.timeline.kernels.append(run)
 
+    def _read_graphs(self) -> None:
+        columns = f"start, end, globalPid >> {_THREAD_BITS}, correlationId"
+        for start, end, process, correlation in self._rows(_GRAPHS, columns):
+            run = KernelRun("", start, max(end - start, 0) / 1000, (process, correlation))
+            self.timeline.whole_graphs.append(run)
+
     def _read_launches(self) -> None:
-        ran = {run.correlation for run in self.timeline.kernels}
-        columns = "start, end, globalTid, correlationId, nameId"
-        for start, end, thread, correlation, name in self._rows(_LAUNCHES, columns):
+        ran = {run.correlation for run in (*self.timeline.kernels, *self.timeline.whole_graphs)}
+        has_result = "returnValue" in _columns(self._database, _LAUNCHES)
+        columns = f"start, end, globalTid, correlationId, nameId, {'returnValue' if has_result else 0}"
+        for start, end, thread, correlation, name, failed in self._rows(_LAUNCHES, columns):
             key, call = ((thread or 0) >> _THREAD_BITS, correlation), self._strings.get(name, "")
-            if key in ran or is_launch(call):
+            self.timeline.note_capture(call, start)
+            if key in ran or (is_launch(call) and not failed):
                 self.timeline.launches[thread].append(HostLaunch((start + end) / 2, key, "Graph" in call))
 
     def _read_ranges(self) -> None:
@@ -75,13 +91,15 @@ class _Export:
                 self.timeline.spans[thread].append(Span(start, end, label, "annotation"))
 
 
-def _devices(database: sqlite3.Connection) -> list[tuple[str, int, int]]:
-    columns = {row[1] for row in database.execute("PRAGMA table_info(TARGET_INFO_GPU)")}
+def _devices(database: sqlite3.Connection, has_kernels: bool) -> list[tuple[str, int, int]]:
+    columns = _columns(database, "TARGET_INFO_GPU")
     major, minor = ("computeMajor", "computeMinor") if "computeMajor" in columns else ("smMajor", "smMinor")
     if not columns >= {"id", "name", major, minor}:
         return []
     query = f"SELECT name, {major}, {minor} FROM TARGET_INFO_GPU WHERE {major} > 0"
-    used = database.execute(f"{query} AND id IN (SELECT deviceId FROM {_KERNELS})").fetchall()
+    used = database.execute(
+        f"{query} AND id IN (SELECT deviceId FROM {_KERNELS if has_kernels else _GRAPHS})"
+    ).fetchall()
     return [(str(name), int(high), int(low)) for name, high, low in used or database.execute(query)]
 
 
@@ -96,17 +114,18 @@ def read(file: InputFile, options: ReadOptions) -> list[Graph]:
                 name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
             }
             timeline = _Export(database, tables).timeline if "StringIds" in tables else Timeline()
-            if not timeline.kernels:
-                raise refusal(
-                    Code.NO_KERNEL_EVENTS,
-                    "no GPU kernels: record with `nsys profile --trace=cuda,nvtx`",
-                    path,
-                )
-            ops = fold(timeline, _positional)
-            devices = _devices(database) if "TARGET_INFO_GPU" in tables else []
+            if not timeline.kernels and not timeline.whole_graphs:
+                raise refusal(Code.NO_KERNEL_EVENTS, f"no GPU kernels: record with `{_RECORD}`", path)
+            ops, lost = fold(timeline, _positional)
+            devices = _devices(database, bool(timeline.kernels)) if "TARGET_INFO_GPU" in tables else []
     except (sqlite3.Error, TypeError, ValueError, KeyError) as error:
         raise refusal(
             Code.BAD_INPUT, f"a truncated or damaged Nsight Systems export: {error!r}", path
         ) from error
     target, problems = weakest([device_target(*device) for device in devices], str(path))
-    return [Graph(file.label, SYSTEMS_EXPORT.format, PYTORCH, ops, target, problems=problems)]
+    if lost:
+        message = f"no kernel was recorded for {counted(lost, 'launch')}; end the capture after a synchronise"
+        problems += (Problem.of(Code.PARTIAL_RECORDING, message, path),)
+    return [
+        Graph(file.label, SYSTEMS_EXPORT.format, PYTORCH, ops, target, problems=problems, lacks_modules=True)
+    ]

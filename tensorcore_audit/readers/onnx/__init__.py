@@ -1,7 +1,11 @@
 """ONNX models."""
 
+import re
+
 from tensorcore_audit.model.formats import InputFormat
 from tensorcore_audit.readers.common.reader import InputFile, Reader
+
+_START = re.compile(rb"\x08[\x03-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]")  # the IR version, then another field
 
 
 def _is_model(file: InputFile) -> bool:
@@ -22,4 +26,5 @@ MODEL = Reader(
     "an ONNX model",
     _is_model,
     f"{__name__}.model",
+    lambda file: bool(_START.match(file.data)),
 )

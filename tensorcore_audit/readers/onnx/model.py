@@ -21,6 +21,7 @@ from tensorcore_audit.readers.common.options import ReadOptions
 from tensorcore_audit.readers.common.reader import InputFile
 from tensorcore_audit.readers.onnx import MODEL
 from tensorcore_audit.readers.onnx import shapes as onnx_shapes
+from tensorcore_audit.readers.onnx.expansion import check_expansion, domain_of, functions_of
 from tensorcore_audit.readers.onnx.memory_ops import MEMORY_OPS
 from tensorcore_audit.readers.onnx.ops import CONTRACTION_OPS, Node
 from tensorcore_audit.readers.onnx.shapes import Info, from_constant, from_type
@@ -36,16 +37,11 @@ class _Scope(NamedTuple):
     opsets: Mapping[str, int]
     prefix: str = ""
     calls: int = 1
-    depth: int = 0
     caller: Mapping[str, AttributeProto] = {}  # the attributes of the function call that we are in
 
 
-def _domain(name: str) -> str:
-    return "" if name == "ai.onnx" else name
-
-
 def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
-    return {_domain(each.domain): min(each.version, 1 << 30) for each in imports}
+    return {domain_of(each.domain): min(each.version, 1 << 30) for each in imports}
 
 
 def _resolved(node: NodeProto, caller: Mapping[str, AttributeProto]) -> NodeProto:
@@ -102,9 +98,8 @@ def _check_sizes(work: Work) -> None:
 class _Walker:
     def __init__(self, model: ModelProto, label: str, bindings: dict[str, int]) -> None:
         self.label, self.bindings = label, bindings
-        self.functions = {(_domain(each.domain), each.name, each.overload): each for each in model.functions}
+        self.functions = functions_of(model)
         self.ops: list[Op] = []
-        self.visited = 0
 
     def graph(self, graph: GraphProto, arguments: list[Info], scope: _Scope) -> list[Info]:
         values = scope.values.new_child()
@@ -121,28 +116,28 @@ class _Walker:
         return [values.get(each.name, Info()) for each in graph.output]
 
     def nodes(self, nodes: Iterable[NodeProto], declared: dict[str, Info], scope: _Scope) -> None:
-        if scope.depth > limits.NESTING:
-            raise refusal(
-                Code.LIMIT_EXCEEDED, f"graphs and functions nest over {limits.NESTING} deep", self.label
-            )
         for node in nodes:
-            self.visited += 1
-            if self.visited > limits.OPS:
-                raise refusal(Code.LIMIT_EXCEEDED, f"more than {limits.OPS:,} ops", self.label)
             site = scope.prefix + str(node.name or next(filter(None, node.output), node.op_type))
             try:
                 self.node(_resolved(node, scope.caller), site, declared, scope)
-            except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError) as error:
+            except (
+                RecursionError,
+                TypeError,
+                ValueError,
+                LookupError,
+                AttributeError,
+                ArithmeticError,
+            ) as error:
                 message = f"node {site} ({node.op_type!s}) has invalid inputs or attributes: {error}"
                 raise refusal(Code.BAD_INPUT, message, self.label) from error
 
     def node(self, node: NodeProto, site: str, declared: dict[str, Info], scope: _Scope) -> None:
-        key = (_domain(node.domain), node.op_type)
+        key = (domain_of(node.domain), node.op_type)
         given = [scope.values.get(name, Info()) for name in node.input]
         inputs = given + [Info()] * (_MOST_INPUTS - len(given))
         attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
-        inner = scope._replace(prefix=f"{site}/", depth=scope.depth + 1)
-        function = None if key in CONTRACTION_OPS else self.functions.get((*key, node.overload))
+        inner = scope._replace(prefix=f"{site}/")
+        function = self.functions.get((*key, node.overload))
         if function:
             outputs = self.call(function, node, given, inner)
         elif any(each.type in (AttributeProto.GRAPH, AttributeProto.GRAPHS) for each in node.attribute):
@@ -248,6 +243,7 @@ def _argument(names: list[str | None], bindings: dict[str, int]) -> Info:
 
 def read(file: InputFile, options: ReadOptions) -> list[Graph]:
     model = _parsed(file)
+    check_expansion(model, file.label)
     opsets = _opsets(model.opset_import) or {"": 1}
     weights = {each.name for each in model.graph.initializer}
     input_dims = [[] if each.name in weights else _dimension_names(each) for each in model.graph.input]

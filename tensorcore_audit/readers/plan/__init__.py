@@ -6,6 +6,11 @@ from tensorcore_audit.model.formats import InputFormat
 from tensorcore_audit.readers.common.reader import InputFile, Reader
 
 OP_TABLE = re.compile(rb"^(?:\xef\xbb\xbf)?[ \t]*(?:\[\[\s*op\s*\]\]|op\s*=\s*\[)", re.MULTILINE)
+SITE_KEY = re.compile(rb"""\bsite["']?[ \t]*=""", re.IGNORECASE)
+
+
+def _has_ops(file: InputFile) -> bool:
+    return bool(OP_TABLE.search(file.narrow_head) and SITE_KEY.search(file.narrow_head))
 
 
 def _is_plan(file: InputFile) -> bool:
@@ -29,4 +34,5 @@ PLAN = Reader(
     "a plan",
     _is_plan,
     f"{__name__}.reader",
+    _has_ops,
 )

@@ -35,6 +35,10 @@ from tensorcore_audit.readers.plan.work import (
 )
 
 _WORK_TABLES = ("conv", "attention")
+_HAS_DEPTH = (
+    'The op gives n and k, as a matmul does, so its name "{op}" does not make it memory work. '
+    'Write op = "matmul", "conv" or "attention"; if it multiplies no matrices, drop k.'
+)
 _GEMM_KEYS = ("rows", "n", "k", "batch")
 
 
@@ -65,21 +69,27 @@ class _OpReader:
         tabled = [self._tabled_work(at, key, name, written) for key in _WORK_TABLES if key in written]
         return next(filter(None, tabled), None) or from_sizes(name.kind, rows and rows.last, entry)
 
-    def read(self, at: KeyPath, entry: PlanOp) -> Op:
-        document, name = self._document, OpName.of(entry.op or "memory")
-        dtype = document.parsed((*at, "dtype"), parse_dtype, entry.dtype)
-        weights = document.parsed((*at, "weights"), parse_dtype, entry.weights)
-        rows = document.parsed((*at, "rows"), parse_rows, entry.rows)
-        work = self._work(at, name, entry, rows)
+    def _warn_of_slips(self, at: KeyPath, name: OpName, entry: PlanOp, work: Work) -> None:
         if name.kind == "unknown" and (hint := did_you_mean(name.plain, KINDS)):
             self._warn(Code.UNKNOWN_OP, f'the op "{entry.op}" is not known{hint}', at)
         if name.kind in CONTRACTIONS and entry.kernels is None and work.gemm.m is None:
             message = f"{entry.site} gives no rows, so it is taken to have many; one row would be a GEMV"
             self._warn(Code.UNBOUND_DIMENSION, message, at)
+
+    def read(self, at: KeyPath, entry: PlanOp) -> Op:
+        document, name = self._document, OpName.of(entry.op or "memory")
+        dtype = document.parsed((*at, "dtype"), parse_dtype, entry.dtype)
+        weights = document.parsed((*at, "weights"), parse_dtype, entry.weights)
+        rows = document.parsed((*at, "rows"), parse_rows, entry.rows)
+        kind, gap = name.kind, None
+        if kind == "memory" and entry.n and entry.k and not name.says_memory:
+            kind, gap = "unknown", _HAS_DEPTH.format(op=entry.op)
+        work = self._work(at, name, entry, rows) if not gap else from_sizes(kind, rows and rows.last, entry)
+        self._warn_of_slips(at, name, entry, work)
         return Op(
             entry.site,
             entry.op,
-            name.kind,
+            kind,
             dtype,
             structs.replace(work, weights=None if weights == dtype else weights),
             dispatch_of(name, entry, work, self._framework),
@@ -87,6 +97,7 @@ class _OpReader:
             mode=entry.mode,
             row_range=rows if rows and rows.first < rows.last else None,
             location=document.location(at),
+            gap=gap,
         )
 
 

@@ -35,6 +35,10 @@ class OpName(NamedTuple):
         return self.plain.replace("_", "")
 
     @property
+    def says_memory(self) -> bool:
+        return self.joined in ("memory", "elementwise")
+
+    @property
     def kind(self) -> Kind:
         own = KINDS.get(self.plain) or KINDS.get(self.joined)
         return own or aten.kind_of(f"aten::{self.plain.removeprefix('aten::')}")

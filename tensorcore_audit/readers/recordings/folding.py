@@ -22,6 +22,7 @@ class _Call(NamedTuple):
     op: Op
     time: float
     runs: list[KernelRun]
+    hidden_us: float | None = None  # of a graph that was traced as a whole
 
 
 def _site(*parts: str | None) -> str:
@@ -76,29 +77,48 @@ class _Joiner:
         op = _described(origin, span, self._decode)
         return None if _likeness(op) in self._whole else op
 
-    def lost_calls(self) -> Iterator[_Call]:
-        """Profilers drop records at their window's edges. That hides work only if no like call was kept."""
-        recorded = {run.correlation for run in self._timeline.kernels}
+    def _graph_op(self, scope: str, name: str | None) -> Op:
+        return Op(_site(scope, "cudaGraphLaunch"), name, "unknown", gap=self._timeline.graph_remedy)
+
+    def whole_graphs(self) -> Iterator[_Call]:
+        """No other launch of the graph can vouch for these: each may be another graph."""
+        for run in self._timeline.whole_graphs:
+            origin = self._origins.get(run.correlation) or Origin(run.start, "", None, None)
+            yield _Call(self._graph_op(origin.scope, origin.name), origin.time, [], run.time_us)
+
+    def lost_launches(self) -> list[Origin]:
+        recorded = {run.correlation for run in (*self._timeline.kernels, *self._timeline.whole_graphs)}
         if recorded == {None}:  # in range mode no kernel is linked to its launch
-            return
-        kept = [origin for key, origin in self._origins.items() if key in recorded]
+            return []
+        was_capturing = self._timeline.capturing()
+        return [
+            each
+            for key, each in self._origins.items()
+            if key not in recorded and not was_capturing(each.time)
+        ]
+
+    def lost_calls(self, lost: list[Origin]) -> Iterator[_Call]:
+        """Profilers drop records at their window's edges. That hides work only if no like call was kept."""
+        runs = self._timeline.kernels if lost else ()
+        kept = [self._origins[run.correlation] for run in runs if run.correlation in self._origins]
         replayed = {origin.scope for origin in kept if origin.is_graph}
         kept_names = {(origin.scope, origin.name) for origin in kept}
-        for key, origin in self._origins.items():
-            if key not in recorded and (op := self._lost(origin, replayed, kept_names)):
+        for origin in lost:
+            if op := self._lost(origin, replayed, kept_names):
                 yield _Call(op, origin.time, [])
 
     def _lost(self, origin: Origin, replayed: set[str], kept: set[tuple[str, str | None]]) -> Op | None:
         if origin.is_graph and origin.scope not in replayed:
-            return Op(_site(origin.scope, "cudaGraphLaunch"), origin.name, "unknown")
-        if not origin.op:
-            return None
-        kind = aten.kind_of(origin.op.name)
-        if kind in CONTRACTIONS:
+            return self._graph_op(origin.scope, origin.name)
+        kind = aten.kind_of(origin.op.name) if origin.op else "unknown"
+        if origin.op and kind in CONTRACTIONS:
             return self._lost_contraction(origin, origin.op)
-        if kind == "unknown" and (origin.scope, origin.name) not in kept:
+        if kind != "unknown" or (origin.scope, origin.name) in kept:
+            return None
+        if origin.op:
             return Op(_site(origin.scope, origin.name), origin.name, "unknown")
-        return None
+        is_loss = self._timeline.records_every_launch
+        return Op(_site(origin.scope, "cudaLaunchKernel"), origin.name, "unknown") if is_loss else None
 
 
 def _fold_kernels(runs: Iterable[KernelRun]) -> tuple[Kernel, ...]:
@@ -132,16 +152,23 @@ def _folded(calls: list[_Call], steps: list[float]) -> Op:
         count=len(calls),
         kernels=_fold_kernels(run for call in calls for run in call.runs),
         calls_by_step=tuple(sorted(by_step.items())),
+        time_us=sum(call.hidden_us or 0.0 for call in calls) or None,
     )
 
 
-def fold(timeline: Timeline, decode: DecodeArguments) -> tuple[Op, ...]:
+class Folded(NamedTuple):
+    ops: tuple[Op, ...]
+    lost_outside_ops: int  # launches with no kernel record, and no op to say what they were
+
+
+def fold(timeline: Timeline, decode: DecodeArguments) -> Folded:
     """Calls fold only if they ran the same kernels, so that one call cannot hide behind another."""
     joiner = _Joiner(timeline, decode)
     groups: dict[Hashable, list[_Call]] = defaultdict(list)
-    for calls in (joiner.recorded_calls(), joiner.lost_calls()):
+    lost = joiner.lost_launches()
+    for calls in (joiner.recorded_calls(), joiner.whole_graphs(), joiner.lost_calls(lost)):
         for call in calls:
             groups[_likeness(call.op), frozenset(run.name for run in call.runs)].append(call)
     steps = sorted(timeline.step_starts)[1:]  # what comes before the first step counts towards it
     in_order = sorted(groups.values(), key=lambda calls: min(call.time for call in calls))
-    return tuple(_folded(calls, steps) for calls in in_order)
+    return Folded(tuple(_folded(calls, steps) for calls in in_order), sum(not each.op for each in lost))

@@ -3,9 +3,10 @@
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import accumulate
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
@@ -52,6 +53,24 @@ class Timeline:
     launches: dict[Hashable, list[HostLaunch]] = field(default_factory=lambda: defaultdict(list))
     kernels: list[KernelRun] = field(default_factory=list)
     step_starts: list[float] = field(default_factory=list)
+    whole_graphs: list[KernelRun] = field(default_factory=list)  # traced without their kernels
+    captures: list[tuple[float, int]] = field(default_factory=list)  # +1 as one begins, and -1 as it ends
+    graph_remedy: str | None = None
+    records_every_launch: bool = False  # so that one with no kernel is a loss wherever it is
+
+    @property
+    def lacks_modules(self) -> bool:
+        return not any(span.role == "module" for spans in self.spans.values() for span in spans)
+
+    def note_capture(self, call: str, time: float) -> None:
+        if "BeginCapture" in call or "EndCapture" in call:
+            self.captures.append((time, 1 if "Begin" in call else -1))
+
+    def capturing(self) -> Callable[[float], bool]:
+        """Whether a graph was being captured at a time. A launch then adds a node, and runs nothing."""
+        marks = sorted(self.captures)
+        times, depths = [time for time, _ in marks], [0, *accumulate(change for _, change in marks)]
+        return lambda time: depths[bisect_right(times, time)] > 0
 
 
 class Origin(NamedTuple):

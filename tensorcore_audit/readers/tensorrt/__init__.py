@@ -1,6 +1,7 @@
 """TensorRT's engine inspector."""
 
 import re
+from pathlib import Path
 
 from tensorcore_audit.model.formats import InputFormat
 from tensorcore_audit.readers.common.reader import InputFile, Reader
@@ -11,8 +12,19 @@ def is_profile(file: InputFile) -> bool:
     return file.head.startswith(b"[") and bool(re.search(rb'"(?:averageMs|timeMs)"', file.head))
 
 
+def profile_of(layers: Path) -> Path:
+    stem = re.sub(r"(\.graph)?\.json(\.gz)?$", "", layers.name)
+    return layers.with_name(f"{stem}.profile.json")
+
+
+def has_layers(profile: Path) -> bool:
+    stem = re.sub(r"\.(profile|timing)\.json$", "", profile.name)
+    endings = (".graph.json", ".graph.json.gz", ".json", ".json.gz")
+    return stem != profile.name and any(profile.with_name(stem + each).is_file() for each in endings)
+
+
 def _is_layer_information(file: InputFile) -> bool:
-    return "Layers" in file.json_keys
+    return file.is_json and "Layers" in file.json_keys
 
 
 LAYERS = Reader(

@@ -19,7 +19,7 @@ from tensorcore_audit.readers.common.contractions import ConvSettings
 from tensorcore_audit.readers.common.operands import Tensor
 from tensorcore_audit.readers.common.options import ReadOptions
 from tensorcore_audit.readers.common.reader import InputFile
-from tensorcore_audit.readers.tensorrt import LAYERS
+from tensorcore_audit.readers.tensorrt import LAYERS, profile_of
 
 # By the words of a layer's type. Myelin, kgen and plugin layers may hold anything.
 _KINDS: tuple[tuple[str, Kind], ...] = (
@@ -115,9 +115,7 @@ def _op(layer: _Layer, time_us: float | None) -> Op:
     return Op(layer.name, layer.layer_type, kind, dtype, work, kernels=kernels, is_bare_kernel=is_bare)
 
 
-def _times(path: Path) -> dict[str, float]:
-    stem = re.sub(r"(\.graph)?\.json(\.gz)?$", "", path.name)
-    profile = path.with_name(f"{stem}.profile.json")
+def _times(profile: Path) -> dict[str, float]:
     rows = (
         decode_json(map_file(profile), list[_LayerTime], profile, "a TensorRT profile")
         if profile.is_file()
@@ -142,6 +140,6 @@ def read(file: InputFile, options: ReadOptions) -> list[Graph]:
             "--exportLayerInfo=X.graph.json`, or with ProfilingVerbosity.DETAILED in the builder config"
         )
         raise refusal(Code.NEEDS_EXPORT, message, path)
-    times = _times(path)
+    times = _times(profile_of(path))
     ops = tuple(_op(layer, times.get(layer.name)) for layer in detailed)
-    return [Graph(file.label, LAYERS.format, TENSORRT, ops)]
+    return [Graph(file.label, LAYERS.format, TENSORRT, ops, sidecars=(profile_of(path),))]

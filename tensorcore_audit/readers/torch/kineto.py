@@ -132,6 +132,7 @@ class _Events:
         name = str(event.name)
         if name.startswith("hip"):
             raise _not_nvidia(name, self._label)
+        self.timeline.note_capture(name, event.ts or 0.0)
         if is_launch(name) and (correlation := _decode_link(event.args).correlation) is not None:
             middle = (event.ts or 0.0) + (event.dur or 0.0) / 2
             self.timeline.launches[event.thread].append(HostLaunch(middle, correlation, "Graph" in name))
@@ -170,7 +171,7 @@ def read(file: InputFile, options: ReadOptions) -> list[Graph]:
             raise _not_nvidia(device.name, label)
     try:
         events = _Events(trace.trace_events, label)
-        ops = fold(events.timeline, _positional)
+        ops = fold(events.timeline, _positional).ops
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         message = f"an event's args are not as the profiler writes them: {error}"
         raise refusal(Code.BAD_INPUT, message, label) from error
@@ -178,4 +179,14 @@ def read(file: InputFile, options: ReadOptions) -> list[Graph]:
         message = "no GPU kernel events: this trace is CPU-only. Profile with ProfilerActivity.CUDA on a GPU"
         raise refusal(Code.NO_KERNEL_EVENTS, message, label)
     target, problems = weakest(_targets(devices, events.devices), label)
-    return [Graph(label, TRACE.format, PYTORCH, ops, target, problems=problems)]
+    return [
+        Graph(
+            label,
+            TRACE.format,
+            PYTORCH,
+            ops,
+            target,
+            problems=problems,
+            lacks_modules=events.timeline.lacks_modules,
+        )
+    ]

@@ -1,0 +1,105 @@
+"""Which op of an old report is which op of a new one."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from tensorcore_audit.model.report import OpRecord, Report
+from tensorcore_audit.readers.device_code import DEVICE_CODE
+
+_OpsByInput = dict[str, list[OpRecord]]
+
+
+class Pair(NamedTuple):
+    """Either side may be empty."""
+
+    old: list[OpRecord]
+    new: list[OpRecord]
+
+
+def _by_input(report: Report) -> _OpsByInput:
+    found = defaultdict(list)
+    for op in report.ops:
+        found[op.input].append(op)
+    return dict(found)
+
+
+def _by_ending(inputs: _OpsByInput, parts: int) -> dict[tuple[str, ...], list[str]]:
+    found = defaultdict(list)
+    for label in inputs:
+        found[PurePosixPath(label).parts[-parts:]].append(label)
+    return found
+
+
+def _take_same_paths(old: _OpsByInput, new: _OpsByInput) -> Iterator[Pair]:
+    """The two sides lie in different folders, so paths are compared from their ends, the longest first."""
+    for parts in range(max(len(PurePosixPath(label).parts) for label in old) if old else 0, 0, -1):
+        after = _by_ending(new, parts)
+        for ending, labels in _by_ending(old, parts).items():
+            if len(labels) == len(after.get(ending, ())) == 1:
+                yield Pair(old.pop(labels[0]), new.pop(after[ending][0]))
+
+
+def _take_renamed(old: _OpsByInput, new: _OpsByInput) -> Iterator[Pair]:
+    """Such as the ranks of one job. They pair in the order of their names, where they share a site."""
+    for before, after in zip(sorted(old), sorted(new), strict=False):
+        if not {op.site for op in old[before]}.isdisjoint(op.site for op in new[after]):
+            yield Pair(old.pop(before), new.pop(after))
+
+
+def _together(inputs: _OpsByInput) -> list[OpRecord]:
+    return [op for ops in inputs.values() for op in ops]
+
+
+def _code_labels(report: Report) -> set[str]:
+    return {each.input for each in report.inputs if each.format == DEVICE_CODE.format.name}
+
+
+def _take(inputs: _OpsByInput, labels: set[str]) -> _OpsByInput:
+    return {label: inputs.pop(label) for label in list(inputs) if label in labels}
+
+
+def _device_code_pairs(old: _OpsByInput, new: _OpsByInput) -> Iterator[Pair]:
+    """A kernel may move from one file to another, so those that left their file are compared all together."""
+    moved = Pair([], [])
+    for pair in _take_same_paths(old, new):
+        stayed = {op.site for op in pair.old} & {op.site for op in pair.new}
+        yield Pair(*([op for op in ops if op.site in stayed] for ops in pair))
+        for side, ops in zip(moved, pair, strict=True):
+            side += [op for op in ops if op.site not in stayed]
+    yield Pair(moved.old + _together(old), moved.new + _together(new))
+
+
+def input_pairs(old: Report, new: Report) -> Iterator[Pair]:
+    """Each input with its twin, and last all that have none."""
+    before, after = _by_input(old), _by_input(new)
+    old_code, new_code = _code_labels(old), _code_labels(new)
+    if old_code and new_code:
+        yield from _device_code_pairs(_take(before, old_code), _take(after, new_code))
+    yield from _take_same_paths(before, after)
+    if len(before) == len(after) or min(len(before), len(after)) > 1:
+        yield from _take_renamed(before, after)
+    yield Pair(_together(before), _together(after))
+
+
+def op_pairs(inputs: Pair) -> Iterator[Pair]:
+    """Ops are paired by site and shape, and what is left over by site alone."""
+    by_target = any(len({op.target for op in ops}) > 1 for ops in inputs)
+    keys: tuple[Callable[[OpRecord], Hashable], ...] = (
+        lambda op: (op.site, by_target and op.target, op.mode, op.rows or op.m, op.n, op.k, op.batch),
+        lambda op: (op.site, by_target and op.target),
+    )
+    rest = inputs
+    for key in keys:
+        groups: dict[Hashable, Pair] = defaultdict(lambda: Pair([], []))
+        for side, ops in enumerate(rest):
+            for op in ops:
+                groups[key(op)][side].append(op)
+        rest = Pair([], [])
+        for pair in groups.values():
+            if all(pair) or key is keys[-1]:
+                yield pair
+            else:
+                rest.old.extend(pair.old)
+                rest.new.extend(pair.new)
