@@ -1,10 +1,18 @@
 """`explain`, `diff` and `schema`."""
 
+import re
 from pathlib import Path
 
 import click
 
-from tensorcore_audit.cli.options import PATH, AuditFlags, all_option, audit_options, output_options
+from tensorcore_audit.cli.options import (
+    PATH,
+    AuditFlags,
+    all_option,
+    audit_options,
+    output_options,
+    parsed_by,
+)
 from tensorcore_audit.cli.output import Output, write
 
 
@@ -17,36 +25,53 @@ from tensorcore_audit.cli.output import Output, write
 def explain(source: Path, site: str, audit: AuditFlags, output: Output, everything: bool) -> None:
     """Show one op in full: evidence, cause, remedy and nearby exemptions."""
     from tensorcore_audit.pipeline import explain as explainer
+    from tensorcore_audit.pipeline.records import build_report
+    from tensorcore_audit.render.explanation import render_explanations
     from tensorcore_audit.render.text import to_json
-    from tensorcore_audit.render.views import render_explanations
 
     run = audit.run([source])
     output.guard(run.files())
-    found = explainer.explain(run, site)
+    report = build_report(run)
+    found = explainer.explain(run, report, site)
     formats = {"json": lambda: to_json({"schema": 1, "explanations": found})}
     output.emit(
-        lambda page: render_explanations(page, found, everything),
+        lambda page: render_explanations(page, report, found, everything),
         formats,
     )
+
+
+def _percent(text: str) -> float:
+    if not re.fullmatch(r"\d{1,9}(\.\d*)?|\.\d+", number := text.strip().removesuffix("%").strip()):
+        raise ValueError(f'"{text}" is not a percentage, such as 5')
+    return float(number)
 
 
 @click.command()
 @click.argument("old", type=PATH)
 @click.argument("new", type=PATH)
+@click.option(
+    "--max-slowdown",
+    callback=parsed_by(_percent),
+    metavar="PCT",
+    help="Also fail if matrix time grew by more.",
+)
 @audit_options
 @output_options("markdown")
 @all_option
-def diff(old: Path, new: Path, audit: AuditFlags, output: Output, everything: bool) -> int:
+def diff(
+    old: Path, new: Path, max_slowdown: float | None, audit: AuditFlags, output: Output, everything: bool
+) -> int:
     """Show what moved between two inputs or saved JSON reports.
 
-    Exits 1 if work left tensor cores.
+    Exits 1 if work left tensor cores, or slowed down by more than --max-slowdown.
     """
     from tensorcore_audit.model.report import Report
-    from tensorcore_audit.pipeline.diff import compare, read_saved_report
+    from tensorcore_audit.pipeline.diffing.compare import compare
+    from tensorcore_audit.pipeline.diffing.saved import read_saved_report
     from tensorcore_audit.pipeline.records import build_report
+    from tensorcore_audit.render.difference import render_difference
     from tensorcore_audit.render.markdown import difference_to_markdown
     from tensorcore_audit.render.text import to_json
-    from tensorcore_audit.render.views import render_difference
 
     def audited(path: Path) -> Report:
         run = audit.run([path])
@@ -55,7 +80,7 @@ def diff(old: Path, new: Path, audit: AuditFlags, output: Output, everything: bo
 
     output.guard([old, new])
     before, after = (read_saved_report(path) or audited(path) for path in (old, new))
-    found = compare(before, after)
+    found = compare(before, after, max_slowdown)
     formats = {"json": lambda: to_json(found), "markdown": lambda: difference_to_markdown(found)}
     output.emit(
         lambda page: render_difference(page, found, everything),

@@ -74,24 +74,27 @@ def baseline(inputs: tuple[Path, ...], expires: date | None, dry_run: bool, audi
 @click.command()
 @inputs_argument
 @audit_options
+@click.option("--tighten", is_flag=True, help="Also lower max_count and max_flops to today's use.")
 @_dry_run_option
-def prune(inputs: tuple[Path, ...], dry_run: bool, audit: AuditFlags) -> None:
+def prune(inputs: tuple[Path, ...], tighten: bool, dry_run: bool, audit: AuditFlags) -> None:
     """Drop the exemptions that clear nothing.
 
     An entry whose `inputs` or `targets` put it outside this run stays.
     """
     from tensorcore_audit.model.codes import Code
     from tensorcore_audit.model.problems import refusal
+    from tensorcore_audit.pipeline.pruning import plan_pruning
     from tensorcore_audit.policy.edit import PolicyEditor
-    from tensorcore_audit.policy.scopes import unaudited_inputs
 
     run = audit.run(inputs)
     if not run.policy.path:
         raise refusal(Code.UNREADABLE, "no exemptions.toml was found; name one with --exemptions")
-    editor, others = PolicyEditor(run.policy), unaudited_inputs(run.unused, run.policy, run.graphs)
-    for entry in run.unused:
-        if entry.position in others:
-            say(f"{editor.path}:{entry.line}: kept, since it also covers {others[entry.position]}")
-        else:
-            editor.remove(entry.position)
-    _finish(editor, _exemptions("removed", len(run.unused) - len(others)), dry_run=dry_run)
+    editor, pruning = PolicyEditor(run.policy), plan_pruning(run, tighten=tighten)
+    for entry, other in pruning.kept:
+        say(f"{editor.path}:{entry.line}: kept, since it also covers {other}")
+    for entry in pruning.removed:
+        editor.remove(entry.position)
+    for entry, caps in pruning.tightened:
+        editor.rewrite(entry.position, caps)
+    done = [*_exemptions("removed", len(pruning.removed)), *_exemptions("tightened", len(pruning.tightened))]
+    _finish(editor, done, dry_run=dry_run)

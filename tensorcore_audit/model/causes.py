@@ -117,6 +117,12 @@ class Cause(StrEnum):
         "[[require]] asks for certain atoms, and this op's is not known. "
         f"Pass its binary with --kernels, {_DECLARE}.",
     )
+    WRONG_DTYPE = (
+        "wrong-dtype",
+        "A requirement's `operands` are not met, or not known to be",
+        "Cast the operands",
+        "{operands_found}",
+    )
     CANNOT_RUN = (
         "cannot-run",
         "The named or declared kernel needs instructions that the target lacks",

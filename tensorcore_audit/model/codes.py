@@ -38,6 +38,7 @@ class Code(StrEnum):
     EVIDENCE_REFUTES = "evidence-refutes", ERROR, "A tensor-core kernel won"
     FALSE_CLAIM = "false-claim", ERROR, "A declared unit or atom is contradicted"
     NOTHING_REQUIRED = "nothing-required", ERROR, "No `[[require]]` matches anything"
+    OVER_BUDGET = "over-budget", ERROR, "An input loses more time than `max_lost_pct` allows"
 
     UNUSED_EXEMPTION = "unused-exemption", WARNING, "An exemption clears nothing in this run"
     UNUSED_REQUIREMENT = "unused-requirement", WARNING, "A requirement matches no op that multiplies"
@@ -47,6 +48,7 @@ class Code(StrEnum):
         "A plan's kernel serves no op, or a `[[kernel]]` entry matches no kernel",
     )
     NEVER_MATCHES = "never-matches", WARNING, "An item of a selector could match nothing in any model"
+    UNPRICED = "unpriced", WARNING, "`max_lost_pct` cannot count a finding whose loss nothing bounds"
     UNBOUND_DIMENSION = "unbound-dimension", WARNING, "Rows are not known, and are taken to be many"
     UNKNOWN_OP = "unknown-op", WARNING, "A plan's `op` looks like a typing mistake"
     TARGET_IGNORED = "target-ignored", WARNING, "The recording is from another GPU than `--target`"
@@ -63,6 +65,11 @@ class Code(StrEnum):
 
     SLOW_ALIGNMENT = "slow-alignment", ADVICE, "Sizes or offsets put tensor-core work on a slow kernel"
     OLD_GENERATION = "old-generation", ADVICE, "Kernels written for a much older GPU ran"
+    SLOWER_THAN_EXPECTED = (
+        "slower-than-expected",
+        ADVICE,
+        "A recorded op takes far longer than its work explains",
+    )
     EMULATED_MMA = "emulated-mma", ADVICE, "One matrix instruction is emulated on another"
     MIXED_PATHS = "mixed-paths", ADVICE, "A tensor-core kernel also has a scalar multiply-accumulate loop"
     EVIDENCE_CAVEAT = (
@@ -118,3 +125,7 @@ class Code(StrEnum):
     NOTHING_TO_EMIT = "nothing-to-emit", REFUSAL, "`recognize --emit` has no proof, or no safe precision"
     LIMIT_EXCEEDED = "limit-exceeded", REFUSAL, "See the limits below"
     INTERNAL_ERROR = "internal-error", REFUSAL, "A bug. `TENSORCORE_AUDIT_TRACEBACK=1` shows where"
+
+
+# Those that a requirement can deny.
+ADVICE_CODES = (*(code for code in Code if code.level is ADVICE), Code.AUTOCAST_AMBIGUOUS)

@@ -83,6 +83,7 @@ class Op(Struct, frozen=True):
     is_bare_kernel: bool = False  # no op is known, so one kernel stands as the op
     is_kind_guessed: bool = False  # from a word in the name of a kernel of no known library
     is_dtype_guessed: bool = False  # from a kernel's name that may mean another
+    passes: float = 1.0  # how many times its work one call does, as a backward op does
     gap: str | None = None  # why the reader could not see its work, and what to do
 
     @property
@@ -126,6 +127,7 @@ class Graph(Struct, frozen=True):
     problems: tuple[Problem, ...] = ()
     folder: str | None = None  # through which this file of device code was given
     sidecars: tuple[Path, ...] = ()  # other files that were read for it
+    steps: int | None = None  # that the profiler marked
     lacks_modules: bool = False  # a recording whose sites are only ranges and op names
     is_target_assumed: bool = False  # it is the user's word, not the recording's
 

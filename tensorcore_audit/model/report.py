@@ -13,7 +13,7 @@ from tensorcore_audit.model.work import Work
 
 SCHEMA = 1
 Measure = Literal["time", "FLOPs", "calls"]
-Verdict = Literal["ok", "exempt", "violation"]
+Verdict = Literal["ok", "exempt", "tolerated", "violation"]
 
 
 def _compute_unit(unit: UnitName, atom: str | None) -> ComputeUnit | None:
@@ -49,6 +49,11 @@ class RouteRecord(Struct, frozen=True):
     unit: UnitName
 
 
+class AdviceRecord(Struct, frozen=True):
+    code: str
+    message: str
+
+
 class OpRecord(Struct, frozen=True):
     input: str
     site: str
@@ -81,6 +86,14 @@ class OpRecord(Struct, frozen=True):
     estimated_gain_us: float | None = None
     routes: list[RouteRecord] | None = None  # where a range of rows takes several
     work: Work | None = None
+    estimated_us: float | None = None
+    healthy_us: float | None = None
+    lost_us: float | None = None
+    error_pct: tuple[float, float] | None = None  # of the estimate: the median and the 90th percentile
+    fitted_on: str | None = None  # the GPU whose measurements the estimate rests on
+    operands: list[str] | None = None  # what its tensor cores multiply
+    is_unfused: bool = False  # attention that is predicted to run as plain matmuls
+    advice: tuple[AdviceRecord, ...] = ()
 
     @property
     def compute_unit(self) -> ComputeUnit | None:
@@ -96,6 +109,10 @@ class Summary(Struct, frozen=True):
     launches: int | None
     flops: dict[str, int]
     time_us: dict[str, float] | None
+    tolerated: int = 0
+    lost_us: float | None = None
+    lost_pct: float | None = None
+    total_us: float | None = None  # of which `lost_pct` is a share
 
 
 class InputRecord(Struct, frozen=True):
@@ -103,6 +120,11 @@ class InputRecord(Struct, frozen=True):
     format: str
     target: str | None
     dims: dict[str, int] | None
+    estimated_for: str | None = None  # the GPU whose peaks were used
+    steps: int | None = None  # of the profiler
+    lost_us: float | None = None
+    lost_pct: float | None = None
+    total_us: float | None = None
 
 
 class Coverage(Struct, frozen=True):
@@ -127,6 +149,7 @@ class Report(Struct, frozen=True):
     exemptions_file: str | None = None
     exemptions: list[Coverage] = []
     skipped: list[Skipped] = []
+    has_budget: bool = False  # one that tolerates
 
     def measures(self) -> list[Measure]:
         """What the ops can be ranked by, the most telling first."""

@@ -1,16 +1,31 @@
 """The GPU or architecture that an audit is for."""
 
 import re
+from collections import defaultdict
 from functools import cache
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from tensorcore_audit.model.architectures import ARCHITECTURES, WITHOUT_TENSOR_CORES, Architecture
 from tensorcore_audit.model.dtypes import Dtype
-from tensorcore_audit.model.gpus import GPUS, Gpu
+from tensorcore_audit.model.gpus import GPUS, SERIES, Gpu
 from tensorcore_audit.model.problems import did_you_mean
 
-_COMMON_NAMES = ("V100", "T4", "A100", "A10", "L4", "L40S", "H100", "H200", "B200", "RTX 3090", "RTX 4090")
+_COMMON_NAMES = (
+    "V100",
+    "T4",
+    "A100",
+    "A10",
+    "L40S",
+    "H100",
+    "H200",
+    "B200",
+    "B300",
+    "RTX 3090",
+    "RTX 4090",
+    "RTX PRO 6000",
+)
 _FILLER_WORDS = frozenset({"nvidia", "geforce", "tesla", "gpu"})
 _SYNONYMS = {"hbm3": "sxm", "sxm2": "sxm", "sxm4": "sxm", "sxm5": "sxm", "sxm6": "sxm"}
 
@@ -23,13 +38,41 @@ def _words(name: str) -> list[str]:
 
 
 @cache
-def _row_of(name: str) -> tuple[Gpu, str] | None:
-    """The GPU's row, and its model."""
-    words = " ".join(_words(name))
+def _models() -> dict[str, list[Gpu]]:
+    """The editions of each model, by its words."""
+    found = defaultdict(list)
     for gpu in GPUS:
-        if match := re.search(rf"\b({gpu.pattern})\b", words):
-            return gpu, match[0].upper()
-    return None
+        found[" ".join(_words(gpu.model))].append(gpu)
+    return dict(found)
+
+
+class _Named(NamedTuple):
+    model: str
+    gpu: Gpu
+    has_own_row: bool
+
+
+def _edition(editions: list[Gpu], words: list[str]) -> Gpu:
+    named = [each for each in editions if set(_words(each.edition)) <= set(words)]
+    return max(named or editions[:1], key=lambda each: len(each.edition))
+
+
+@cache
+def _named(name: str) -> _Named | None:
+    words, models = _words(name), _models()
+    text = " ".join(words)
+    for pattern, stand_in in SERIES:
+        if match := re.search(rf"\b({pattern})\b", text):
+            editions = models.get(match[0]) or models[" ".join(_words(stand_in))]
+            return _Named(match[0].upper(), _edition(editions, words), match[0] in models)
+    model = next((each for each in models if f" {each} " in f" {text} "), None)
+    return _Named(model.upper(), _edition(models[model], words), True) if model else None
+
+
+@cache
+def _typical(sm: int) -> Gpu | None:
+    own = [gpu for gpu in GPUS if gpu.sm == sm]
+    return next((gpu for gpu in own if gpu.model in _COMMON_NAMES), own[-1] if own else None)
 
 
 class Target(Struct, frozen=True):
@@ -54,8 +97,17 @@ class Target(Struct, frozen=True):
 
     @property
     def gpu(self) -> Gpu | None:
-        found = _row_of(self.label) if self.label and self.model else None
-        return found and found[0]
+        """Its row; for an architecture or a GPU with none, a typical one's."""
+        named = _named(self.label) if self.label and self.model else None
+        if named:
+            return named.gpu
+        return _typical(self.sm)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether its row is its own, and it is the whole GPU."""
+        named = _named(self.label) if self.label and self.model else None
+        return named is not None and named.has_own_row and "mig" not in _words(self.label or "")
 
     def multiplies(self, dtype: Dtype) -> bool:
         known = self.architecture
@@ -70,10 +122,8 @@ class Target(Struct, frozen=True):
 
 
 def _find_gpu(name: str) -> Target | None:
-    if not (found := _row_of(name)):
-        return None
-    gpu, model = found
-    return Target(gpu.sm, "", model, name.strip(), gpu.tensor_cores)
+    named = _named(name)
+    return named and Target(named.gpu.sm, "", named.model, name.strip(), named.gpu.f16 is not None)
 
 
 def device_target(name: str | None, major: int, minor: int) -> Target:

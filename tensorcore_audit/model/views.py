@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from tensorcore_audit.model.report import Measure, OpRecord
 
-Movement = Literal["left", "joined", "atom", "unit", "added", "removed"]
+Movement = Literal["left", "joined", "atom", "unit", "added", "removed", "widened", "grew"]
 
 
 class ExplainedKernel(Struct, frozen=True):
@@ -36,6 +36,27 @@ class Change(Struct, frozen=True):
     new: str | None
     cause: str | None
     input: str = ""
+    old_work: str | None = None  # dtype and shape
+    new_work: str | None = None
+    widened: bool = False  # also where `change` says something graver
+    old_us: float | None = None  # for one step
+    new_us: float | None = None
+
+    @property
+    def delta_us(self) -> float | None:
+        return None if self.old_us is None or self.new_us is None else self.new_us - self.old_us
+
+
+class InputTime(Struct, frozen=True):
+    """The matrix time of one input, for one step."""
+
+    input: str
+    is_measured: bool
+    old_us: float
+    new_us: float
+    slowdown_pct: float | None
+    untimed_calls: int  # that it gained
+    is_too_slow: bool
 
 
 class Difference(Struct, frozen=True):
@@ -44,4 +65,6 @@ class Difference(Struct, frozen=True):
     measure: Measure
     old_tensor_core_percent: float
     new_tensor_core_percent: float
-    changes: list[Change]
+    changes: list[Change]  # the greatest growth in time first
+    times: list[InputTime] = []
+    max_slowdown_pct: float | None = None

@@ -28,6 +28,7 @@ class Gemm(_Work, frozen=True):
     n: Size = None  # where one operand is a weight, its output dimension
     k: Size = None
     batch: Size = None
+    groups: Size = None  # of a grouped matmul: the weights among which its rows are shared out
 
     @property
     def gemm(self) -> "Gemm":
@@ -40,6 +41,9 @@ class Gemm(_Work, frozen=True):
     @property
     def lacks_tile(self) -> bool:
         return any(size is not None and size < MIN_TILE for size in (self.n, self.k))
+
+    def essentials(self) -> "Gemm":
+        return structs.replace(self, groups=None) if self.groups else self
 
     def with_rows(self, rows: int) -> "Gemm":
         return structs.replace(self, m=rows)

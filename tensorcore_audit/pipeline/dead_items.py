@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tensorcore_audit.model import globs
 from tensorcore_audit.model.causes import Cause
-from tensorcore_audit.model.codes import Code
+from tensorcore_audit.model.codes import ADVICE_CODES, Code
 from tensorcore_audit.model.dtypes import Dtype
 from tensorcore_audit.model.kinds import CONTRACTIONS, Kind
 from tensorcore_audit.model.placed import PlacedOp
@@ -40,7 +40,7 @@ class _Checks:
             "ops": self._dead_op,
             "inputs": self._dead_input,
             "shapes": _dead_shape,
-            "causes": lambda item, _: _among(item, list(Cause), "cause"),
+            "causes": lambda item, _: _among(item, [*Cause, *ADVICE_CODES], "cause"),
             "dtypes": lambda item, _: _among(item, _DTYPES, "dtype"),
             "weights": lambda item, _: _among(item, _DTYPES, "dtype"),
         }

@@ -9,11 +9,10 @@ from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.graph import Op
 from tensorcore_audit.model.placed import PlacedOp
 from tensorcore_audit.model.problems import refusal
+from tensorcore_audit.model.report import OpRecord, Report
 from tensorcore_audit.model.symbols import short_name
 from tensorcore_audit.model.views import ExplainedEntry, ExplainedKernel, Explanation
-from tensorcore_audit.pipeline.records import op_record
 from tensorcore_audit.pipeline.run import AuditRun
-from tensorcore_audit.pipeline.source_advice import SourceAdvisor
 from tensorcore_audit.policy.entries import Exemption
 from tensorcore_audit.policy.judge import JudgedOp, Match
 from tensorcore_audit.policy.matching.selectors import Scope, Selectors
@@ -63,8 +62,9 @@ def _outcome(match: Match, op: Op) -> str:
     if match.refutation:
         return f"matches, but {match.refutation.code}: {match.refutation.message}"
     rows = f" over rows {match.route.rows}" if match.route.rows and op.row_range else ""
-    cap = match.exemption.max_count
-    return f"applies{rows}" + (f", for up to {cap} calls in all" if cap else "")
+    return f"applies{rows}" + (
+        f", for up to {match.exemption.caps} in all" if match.exemption.is_capped else ""
+    )
 
 
 def _why_not(entry: Exemption, judged: JudgedOp, scope: Scope) -> _Nearness:
@@ -74,7 +74,7 @@ def _why_not(entry: Exemption, judged: JudgedOp, scope: Scope) -> _Nearness:
     return _Nearness(len(misses), ExplainedEntry(entry.kind.value, entry.line, entry.reason, findings))
 
 
-def _explain(run: AuditRun, judged: JudgedOp) -> Explanation:
+def _explain(run: AuditRun, judged: JudgedOp, record: OpRecord) -> Explanation:
     placed = judged.placed
     nearness = sorted(
         (_why_not(entry, judged, run.scopes.of(placed.graph)) for entry in run.policy.exemptions),
@@ -97,10 +97,10 @@ def _explain(run: AuditRun, judged: JudgedOp) -> Explanation:
         for each in placed.kernels
     ]
     nearby = [each.entry for each in nearness if each.misses <= 2][:_MOST_NEARBY]
-    return Explanation(op_record(judged, run, SourceAdvisor()), routes, kernels, nearby)
+    return Explanation(record, routes, kernels, nearby)
 
 
-def explain(run: AuditRun, site: str) -> list[Explanation]:
+def explain(run: AuditRun, report: Report, site: str) -> list[Explanation]:
     """`site` is a site, a pattern, or a part of either a site or a kernel's name."""
     tests: tuple[Callable[[Op], bool], ...] = (
         lambda op: op.site == site,
@@ -108,8 +108,9 @@ def explain(run: AuditRun, site: str) -> list[Explanation]:
         lambda op: site in op.site or any(site in kernel.name for kernel in op.kernels or ()),
     )
     for test in tests:
-        if found := [judged for judged in run.ops if test(judged.placed.op)]:
-            return [_explain(run, judged) for judged in found]
+        ops = zip(run.ops, report.ops, strict=True)
+        if found := [_explain(run, judged, record) for judged, record in ops if test(judged.placed.op)]:
+            return found
     close = difflib.get_close_matches(site, {judged.placed.op.site for judged in run.ops}, cutoff=0.4)
     hint = f"; did you mean {' or '.join(close)}?" if close else "; `report --all` lists them"
     raise refusal(Code.UNKNOWN_SITE, f'no op has the site "{site}"{hint}')

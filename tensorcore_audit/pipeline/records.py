@@ -2,15 +2,16 @@
 
 from collections import Counter, defaultdict
 from math import fsum
-from typing import get_args
+from typing import Any, get_args
 
 from tensorcore_audit.model.causes import Cause
-from tensorcore_audit.model.graph import Op
+from tensorcore_audit.model.codes import Code
+from tensorcore_audit.model.graph import Graph, Op
 from tensorcore_audit.model.kinds import CONTRACTIONS
-from tensorcore_audit.model.placed import OFF_TENSOR_CORES, PlacedKernel, PlacedOp, Placement, Route
-from tensorcore_audit.model.problems import counted
+from tensorcore_audit.model.placed import PlacedKernel, PlacedOp, Placement, Route
 from tensorcore_audit.model.report import (
     SCHEMA,
+    AdviceRecord,
     Coverage,
     ExemptionRecord,
     InputRecord,
@@ -25,8 +26,8 @@ from tensorcore_audit.model.units import UnitName
 from tensorcore_audit.model.work import UNSIZED, Work
 from tensorcore_audit.pipeline.run import AuditRun
 from tensorcore_audit.pipeline.source_advice import SourceAdvisor
-from tensorcore_audit.placement.gain import estimate_gain_us
 from tensorcore_audit.placement.remedies import remedy
+from tensorcore_audit.policy.budget import Spending
 from tensorcore_audit.policy.entries import Exemption
 from tensorcore_audit.policy.judge import JudgedOp
 from tensorcore_audit.policy.matching.selectors import Scope
@@ -54,16 +55,10 @@ def _kernel(placed: PlacedKernel) -> KernelRecord:
     )
 
 
-def shown_route(judged: JudgedOp) -> Route:
-    """An op that takes several routes is reported by the one that matters most."""
-    routes = judged.placed.routes
-    off = [route for route in routes if route.placement.unit in OFF_TENSOR_CORES]
-    return [*(piece.route for piece in judged.uncovered), *judged.violations, *off, routes[-1]][0]
-
-
-def _cap_note(entry: Exemption) -> str:
-    calls = counted(entry.max_count or 0, "call")
-    return f"The exemption at line {entry.line} covers only {calls}, and there are more."
+def _cap_note(entry: Exemption, op: Op) -> str:
+    if entry.max_flops and op.flops is None:
+        return f"The exemption at line {entry.line} has max_flops, and this op's FLOPs are not known."
+    return f"The exemption at line {entry.line} covers only {entry.caps}, and there are more."
 
 
 def _requirement_note(judged: JudgedOp, scope: Scope) -> str | None:
@@ -81,10 +76,10 @@ def _requirement_note(judged: JudgedOp, scope: Scope) -> str | None:
     return next(iter(notes), None)
 
 
-def _remedy(judged: JudgedOp, cause: Cause, run: AuditRun, advisor: SourceAdvisor) -> str:
+def _remedy(judged: JudgedOp, cause: Cause | Code, run: AuditRun, advisor: SourceAdvisor) -> str:
     notes: list[str | None] = [remedy(cause, judged.placed)]
     if judged.uncovered:
-        notes += map(_cap_note, judged.exhausted)
+        notes += [_cap_note(entry, judged.placed.op) for entry in judged.exhausted]
         notes += [
             _requirement_note(judged, run.scopes.of(judged.placed.graph)),
             advisor.advise(judged.placed),
@@ -95,18 +90,6 @@ def _remedy(judged: JudgedOp, cause: Cause, run: AuditRun, advisor: SourceAdviso
 def _shown_work(op: Op, route: Route) -> Work | None:
     """Of a range of rows, the most that the shown route serves."""
     return op.work_at(route.rows.last) if route.rows else op.work
-
-
-def _time_us(placed: PlacedOp) -> float | None:
-    times = [each.kernel.time_us for each in placed.kernels if each.kernel.time_us is not None]
-    return fsum(times) if times else placed.op.time_us
-
-
-def _gain_us(placed: PlacedOp, found: Placement, work: Work | None) -> float | None:
-    if found.unit != "cuda_core":
-        return None
-    scalar = fsum(each.kernel.time_us or 0 for each in placed.kernels if each.placement.unit == "cuda_core")
-    return estimate_gain_us(placed, found.cause, work, scalar or None)
 
 
 def _pair(rows: Rows) -> tuple[int, int]:
@@ -132,8 +115,31 @@ def _text(value: object) -> str | None:
     return None if value is None else str(value)
 
 
+def _operands(placed: PlacedOp, found: Placement) -> list[str] | None:
+    operands = placed.operands(found) if found.unit == "tensor_core" else None
+    return sorted(map(str, operands)) if operands else None
+
+
+def _spent(spending: Spending) -> dict[str, Any]:
+    """Nothing, where no op has a time."""
+    if not spending.total_us:
+        return {}
+    return {
+        "lost_us": _rounded(spending.lost_us),
+        "lost_pct": round(spending.lost_pct, 4),
+        "total_us": _rounded(spending.total_us),
+    }
+
+
+def _input_record(graph: Graph, spending: Spending) -> InputRecord:
+    gpu = graph.target and graph.target.gpu
+    known = (graph.input, graph.format.name, _text(graph.target), dict(graph.dims) or None)
+    return InputRecord(*known, estimated_for=_text(gpu), steps=graph.steps, **_spent(spending))
+
+
 def op_record(judged: JudgedOp, run: AuditRun, advisor: SourceAdvisor) -> OpRecord:
-    placed, route = judged.placed, shown_route(judged)
+    placed, price = judged.placed, judged.price
+    route = judged.shown or placed.routes[-1]
     op, graph, found = placed.op, placed.graph, route.placement
     work = _shown_work(op, route)
     gemm, flops = (work.gemm, work.flops) if work else (UNSIZED, None)
@@ -150,7 +156,7 @@ def op_record(judged: JudgedOp, run: AuditRun, advisor: SourceAdvisor) -> OpReco
         batch=gemm.batch,
         count=op.count,
         flops=flops and flops * op.count,
-        time_us=_rounded(_time_us(placed)),
+        time_us=_rounded(placed.time_us),
         unit=found.unit,
         atom=next(iter(found.atoms), None),
         basis=found.basis,
@@ -167,9 +173,17 @@ def op_record(judged: JudgedOp, run: AuditRun, advisor: SourceAdvisor) -> OpReco
         dims=dict(graph.dims) or None,
         file=file,
         line=line,
-        estimated_gain_us=_rounded(_gain_us(placed, found, work)),
+        estimated_gain_us=_rounded(price.lost_us) if found.unit == "cuda_core" else None,
         routes=_routes(placed),
         work=work if op.kind in CONTRACTIONS else None,
+        estimated_us=_rounded(price.estimated_us),
+        healthy_us=_rounded(price.healthy_us),
+        lost_us=_rounded(price.lost_us),
+        error_pct=price.error_pct,
+        fitted_on=price.fitted_on,
+        operands=_operands(placed, found),
+        is_unfused=found.is_unfused,
+        advice=tuple(AdviceRecord(str(code), message) for code, message in placed.advice),
     )
 
 
@@ -196,6 +210,8 @@ def _summary(run: AuditRun, ops: list[OpRecord]) -> Summary:
         launches=sum(launches) if launches else None,
         flops=flops,
         time_us=_time_by_unit(kernels, ops),
+        tolerated=verdicts["tolerated"],
+        **_spent(Spending(*map(fsum, zip(*run.spendings, strict=True)))),
     )
 
 
@@ -212,11 +228,9 @@ def build_report(run: AuditRun) -> Report:
         _summary(run, ops),
         ops,
         run.problems,
-        [
-            InputRecord(each.input, each.format.name, _text(each.target), dict(each.dims) or None)
-            for each in run.graphs
-        ],
+        list(map(_input_record, run.graphs, run.spendings)),
         run.policy.file,
         [Coverage(_exemption(entry), covered[entry.position]) for entry in run.policy.exemptions],
         run.skipped,
+        run.policy.budget.tolerate_pct is not None,
     )

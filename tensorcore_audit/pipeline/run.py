@@ -18,11 +18,13 @@ from tensorcore_audit.model.problems import Problem, did_you_mean, refusal
 from tensorcore_audit.model.report import Skipped
 from tensorcore_audit.model.targets import Target
 from tensorcore_audit.pipeline.dead_items import dead_items
-from tensorcore_audit.placement.advice import advise
+from tensorcore_audit.pipeline.pricing import priced, with_time_advice
+from tensorcore_audit.placement.advice import advice_problems
 from tensorcore_audit.placement.kernels import KernelIndex
 from tensorcore_audit.placement.place import place_graph
 from tensorcore_audit.placement.remedies import dim_flags
 from tensorcore_audit.placement.rules import Setting
+from tensorcore_audit.policy.budget import Spending, budget_problems, spending_of, tolerate
 from tensorcore_audit.policy.cover import Use, most_spent
 from tensorcore_audit.policy.declarations import Declarations
 from tensorcore_audit.policy.entries import Exemption, Policy
@@ -63,6 +65,7 @@ class AuditRun:
     scopes: Scopes
     use: dict[int, Use]  # of each capped entry, by its position
     skipped: list[Skipped]
+    spendings: list[Spending]  # for each graph
 
     def files(self) -> Iterator[Path]:
         """What was read, which no output may overwrite."""
@@ -83,7 +86,7 @@ class AuditRun:
     @property
     def passed(self) -> bool:
         failing = ("error", "warning") if self.options.strict else ("error",)
-        return not any(op.uncovered for op in self.ops) and not any(
+        return not any(op.verdict == "violation" for op in self.ops) and not any(
             each.severity in failing for each in self.problems
         )
 
@@ -132,19 +135,20 @@ def _unbound(graph: Graph) -> list[Problem]:
 
 def _placed(
     graphs: Sequence[Graph], policy: Policy, options: Options
-) -> tuple[list[PlacedOp], list[Problem]]:
+) -> tuple[list[list[PlacedOp]], list[Problem]]:
     @cache
     def index_for(target: Target | None) -> KernelIndex:
         how = ScanOptions(target, options.read.flags, options.read.cache, options.read.progress)
         return KernelIndex(code for path in options.kernels for code in scan(path, how).kernels)
 
     declarations = Declarations(policy)
-    ops, problems = list[PlacedOp](), list[Problem]()
+    ops, problems = list[list[PlacedOp]](), list[Problem]()
     for graph in graphs:
         setting = Setting(graph, graph.target, options.tf32)
         placed, false_claims = place_graph(setting, declarations.claim_for, index_for(graph.target))
-        ops += placed
-        problems += [*graph.problems, *_unbound(graph), *false_claims, *advise(placed)]
+        placed = list(map(with_time_advice, placed))
+        ops.append(placed)
+        problems += [*graph.problems, *_unbound(graph), *false_claims, *advice_problems(placed)]
     return ops, [*problems, *declarations.problems()]
 
 
@@ -153,9 +157,16 @@ def run_audit(inputs: Inputs, policy: Policy, options: Options) -> AuditRun:
     graphs = [_with_target(graph, options.read.target) for graph in inputs.graphs]
     placed, problems = _placed(graphs, policy, options)
     judge = Judge(policy, Verifier(date.today(), options.as_flags(policy)), graphs)
-    ops = list(map(judge.judge, placed))
-    problems += [*judge.problems(), *dead_items(policy, placed)]
+    ops, spendings = list[JudgedOp](), list[Spending]()
+    for own in placed:
+        judged = [priced(judge.judge(each)) for each in own]
+        spendings.append(spending_of(judged))
+        ops += tolerate(judged, policy.budget, spendings[-1])
+        problems += budget_problems(judged, spendings[-1], policy)
+    problems += [*judge.problems(), *dead_items(policy, [each.placed for each in ops])]
     severities = ("error", "warning", "advice")
     ordered = sorted(dict.fromkeys(problems), key=lambda each: severities.index(each.severity))
     use = {position: most_spent(accounts.values()) for position, accounts in judge.allowances.items()}
-    return AuditRun(graphs, policy, options, ops, ordered, judge.unused(), judge.scopes, use, inputs.skipped)
+    return AuditRun(
+        graphs, policy, options, ops, ordered, judge.unused(), judge.scopes, use, inputs.skipped, spendings
+    )

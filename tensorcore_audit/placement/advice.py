@@ -4,10 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from msgspec import structs
+
 from tensorcore_audit.model.architectures import ARCHITECTURES
 from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.graph import Kernel, Op
-from tensorcore_audit.model.placed import PlacedOp
+from tensorcore_audit.model.placed import Advice, PlacedOp
 from tensorcore_audit.model.problems import Problem, counted
 from tensorcore_audit.model.symbols import short_name
 from tensorcore_audit.model.targets import Target
@@ -17,7 +19,7 @@ _VECTOR_BITS = 128  # the widest load, which the fast kernels need every row to 
 _MUCH_OLDER = 2  # generations
 
 
-Advice = tuple[Code, str]
+_Found = tuple[Code, str]
 
 
 def _padding(op: Op) -> str | None:
@@ -37,7 +39,7 @@ def _is_much_older(sm: int | None, target: Target | None) -> bool:
     return bool(made_for and own and own.generation - made_for.generation >= _MUCH_OLDER)
 
 
-def _kernel_advice(kernel: Kernel, op: Op, target: Target | None) -> Iterator[Advice]:
+def _kernel_advice(kernel: Kernel, op: Op, target: Target | None) -> Iterator[_Found]:
     name, code = short_name(kernel.name), kernel.code
     narrow = re.search(r"_align([12])$", name)
     if narrow and not re.search(r"_[dzg]+\d+gemm", name):
@@ -50,7 +52,7 @@ def _kernel_advice(kernel: Kernel, op: Op, target: Target | None) -> Iterator[Ad
             yield finding, f"{name} {note}"
 
 
-def _predicted_advice(placed: PlacedOp) -> Iterator[Advice]:
+def _predicted_advice(placed: PlacedOp) -> Iterator[_Found]:
     op, graph = placed.op, placed.graph
     if fix := _padding(op):
         yield Code.SLOW_ALIGNMENT, f"libraries take a slow tensor-core kernel at this size; {fix}"
@@ -60,7 +62,7 @@ def _predicted_advice(placed: PlacedOp) -> Iterator[Advice]:
         yield Code.UNKNOWN_ROWS, text
 
 
-def _advice_for(placed: PlacedOp) -> Iterator[Advice]:
+def _advice_for(placed: PlacedOp) -> Iterator[_Found]:
     for each in placed.kernels:
         if each.placement.unit == "tensor_core":
             yield from _kernel_advice(each.kernel, placed.op, placed.graph.target)
@@ -68,10 +70,16 @@ def _advice_for(placed: PlacedOp) -> Iterator[Advice]:
         yield from _predicted_advice(placed)
 
 
-def advise(ops: list[PlacedOp]) -> list[Problem]:
+def with_advice(placed: PlacedOp) -> PlacedOp:
+    found = tuple(map(Advice._make, dict.fromkeys(_advice_for(placed))))
+    return structs.replace(placed, advice=found) if found else placed
+
+
+def advice_problems(ops: list[PlacedOp]) -> list[Problem]:
+    """One for all the ops of an input that get the same advice."""
     affected: dict[Advice, list[PlacedOp]] = defaultdict(list)
     for placed in ops:
-        for advice in dict.fromkeys(_advice_for(placed)):
+        for advice in placed.advice:
             affected[advice].append(placed)
     problems = []
     for (code, text), (first, *rest) in affected.items():

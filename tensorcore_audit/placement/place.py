@@ -10,6 +10,7 @@ from tensorcore_audit.model.graph import Claim, Kernel, Op
 from tensorcore_audit.model.kinds import CONTRACTIONS
 from tensorcore_audit.model.placed import PlacedKernel, PlacedOp, Placement, Route
 from tensorcore_audit.model.problems import Problem
+from tensorcore_audit.placement.advice import with_advice
 from tensorcore_audit.placement.kernels import KernelIndex, place_kernel
 from tensorcore_audit.placement.names.lookup import name_facts
 from tensorcore_audit.placement.observed import combined, filled_in
@@ -60,4 +61,4 @@ def place_graph(
     setting: Setting, declared: Declarations, index: KernelIndex
 ) -> tuple[list[PlacedOp], list[Problem]]:
     placer = _Placer(setting, declared, index)
-    return list(map(placer.place, setting.graph.ops)), placer.false_claims
+    return [with_advice(placer.place(op)) for op in setting.graph.ops], placer.false_claims

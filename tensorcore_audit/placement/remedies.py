@@ -4,6 +4,7 @@ from collections.abc import Callable
 from string import Formatter
 
 from tensorcore_audit.model.causes import Cause
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.dtypes import Dtype
 from tensorcore_audit.model.kinds import Dispatch
 from tensorcore_audit.model.machine_code import MachineCode
@@ -79,6 +80,17 @@ def _if_reduction(placed: PlacedOp) -> str:
     return "" if is_known_contraction else ' If it is only a reduction, declare it unit = "memory".'
 
 
+def _operands_found(placed: PlacedOp) -> str:
+    found = placed.operands(placed.routes[-1].placement)
+    if found is None:
+        return (
+            "[[require]] asks for certain operands, and this op's are not known. "
+            "Record shapes, or pass its binary with --kernels."
+        )
+    operands = " and ".join(sorted(found))
+    return f"Its tensor cores multiply {operands}, which [[require]] does not allow. Cast its operands."
+
+
 def _the_name(placed: PlacedOp) -> str:
     names = ", ".join(dict.fromkeys(short_name(each.name) for each in placed.offending_kernels))
     return "The kernel's name" if placed.op.is_bare_kernel else f"The name {names}"
@@ -97,6 +109,7 @@ _FIELDS: dict[str, Callable[[PlacedOp], object]] = {
     "how_to_size": _how_to_size,
     "how_to_fill_gap": _how_to_fill_gap,
     "what_is_unknown": _what_is_unknown,
+    "operands_found": _operands_found,
     "obstacle": _obstacle,
     "if_reduction": _if_reduction,
     "the_name": _the_name,
@@ -104,5 +117,12 @@ _FIELDS: dict[str, Callable[[PlacedOp], object]] = {
 _FIELDS_OF = {cause: [name for _, name, _, _ in Formatter().parse(cause.remedy) if name] for cause in Cause}
 
 
-def remedy(cause: Cause, placed: PlacedOp) -> str:
+def _denied(code: Code, placed: PlacedOp) -> str:
+    messages = (message for own, message in placed.all_advice if own == code)
+    return f"[[require]] denies {code}: {next(messages, code.meaning)}."
+
+
+def remedy(cause: Cause | Code, placed: PlacedOp) -> str:
+    if isinstance(cause, Code):
+        return _denied(cause, placed)
     return cause.remedy.format_map({name: _FIELDS[name](placed) for name in _FIELDS_OF[cause]})

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from msgspec import structs
+
 from tensorcore_audit.model.causes import Cause
 from tensorcore_audit.model.dtypes import AUTOCAST_INPUTS, HALF_PRECISION, Dtype
 from tensorcore_audit.model.graph import Graph, Op
@@ -105,6 +107,13 @@ def _predict(op: Op, rows: Rows | None, setting: Setting) -> Placement:
     return _by_alignment(op, op.dtype)
 
 
+def _route(op: Op, rows: Rows | None, setting: Setting) -> Route:
+    found = _predict(op, rows, setting)
+    if op.dispatch in _BACKENDS and not _is_fused_attention(op, setting):
+        found = structs.replace(found, is_unfused=True)
+    return Route(rows, found)
+
+
 def predict(op: Op, setting: Setting) -> tuple[Route, ...]:
     """A range of rows is cut at every threshold, so that none hides between sampled sizes."""
     if op.kind == "memory":
@@ -112,8 +121,8 @@ def predict(op: Op, setting: Setting) -> tuple[Route, ...]:
     if op.kind == "unknown":
         return (Route(op.rows, Placement("unknown", cause=Cause.UNKNOWN_OP)),)
     if not op.row_range:
-        return (Route(op.rows, _predict(op, op.rows, setting)),)
+        return (_route(op, op.rows, setting),)
     first, last = op.row_range
     ends = sorted({end for end in (1, _dequant_rows(op)) if first <= end < last} | {last})
     pieces = map(Rows, (first, *(end + 1 for end in ends)), ends)
-    return tuple(Route(rows, _predict(op, rows, setting)) for rows in pieces)
+    return tuple(_route(op, rows, setting) for rows in pieces)

@@ -45,7 +45,7 @@ class _Entry(NamedTuple):
     cause: str
     selectors: Selectors
     max_count: int = 0
-    max_flops: int | None = None
+    max_flops: float | None = None
 
 
 def _group(placed: PlacedOp, route: Route) -> _Group:
@@ -164,7 +164,8 @@ def _narrowest(groups: dict[_Group, list[PlacedOp]], ops: list[JudgedOp]) -> dic
 def _uncapped_entries(ops: list[JudgedOp]) -> list[_Entry]:
     groups: dict[_Group, list[PlacedOp]] = defaultdict(list)
     # An entry that expired or was refuted is for a person to settle, not to be papered over.
-    for judged in (each for each in ops if not any(match.refutation for match in each.matches)):
+    violating = (each for each in ops if each.verdict == "violation")
+    for judged in (each for each in violating if not any(match.refutation for match in each.matches)):
         for piece in judged.uncovered:
             groups[_group(judged.placed, piece.route)].append(judged.placed)
     shapes = _narrowest({group: own for group, own in groups.items() if not group.is_backlog}, ops)
@@ -191,7 +192,7 @@ def _capped_entries(ops: list[JudgedOp]) -> Iterator[_Entry]:
     for entry, accounts in zip(entries, spent, strict=True):
         use = most_spent(accounts.values())
         if use.calls:
-            yield entry._replace(max_count=use.calls)
+            yield entry._replace(max_count=use.calls, max_flops=use.flops)
 
 
 def _table(entry: _Entry, inputs: list[str], target: str | None, expires: date | None) -> dict[str, Any]:
@@ -202,6 +203,7 @@ def _table(entry: _Entry, inputs: list[str], target: str | None, expires: date |
         "targets": [target] if target else None,
         **selectors,
         "max_count": entry.max_count,
+        "max_flops": entry.max_flops,
         "reason": entry.cause if entry.is_backlog else _SHAPE_REASON,
         "expires": expires if entry.is_backlog else None,
     }

@@ -6,12 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from tensorcore_audit.model.causes import Cause
 from tensorcore_audit.model.graph import Op
 from tensorcore_audit.model.placed import Route
 from tensorcore_audit.model.sizes import Rows
 from tensorcore_audit.policy.matching.selectors import Selectors
 
+_LARGEST_TOML_INTEGER = (1 << 63) - 1
 Calls = Counter[int]  # by profiler step
 
 
@@ -78,7 +78,7 @@ class Cover:
 
     def __init__(self, op: Op, pieces: Iterable[Uncovered]) -> None:
         self._op = op
-        self._by_cause: dict[Cause | None, list[Uncovered]] = defaultdict(list)  # each sorted and disjoint
+        self._by_cause: dict[str | None, list[Uncovered]] = defaultdict(list)  # each sorted and disjoint
         for piece in sorted(pieces, key=_first_row):
             self._by_cause[piece.route.placement.cause].append(piece)
 
@@ -121,10 +121,12 @@ class Use(NamedTuple):
     """The least caps that would do."""
 
     calls: int
-    flops: int | None
+    flops: float | None
 
 
 def most_spent(allowances: Collection[Allowance]) -> Use:
     calls = max((count for each in allowances for count in each.calls.values()), default=0)
     flops = max((count for each in allowances for count in each.flops.values()), default=0)
-    return Use(calls, flops if flops and all(each.is_sized for each in allowances) else None)
+    if not flops or not all(each.is_sized for each in allowances):
+        return Use(calls, None)
+    return Use(calls, flops if flops <= _LARGEST_TOML_INTEGER else flops * (1 + 1e-12))

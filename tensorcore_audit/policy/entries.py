@@ -6,7 +6,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.graph import Claim
+from tensorcore_audit.model.problems import counted
 from tensorcore_audit.policy.matching.selectors import Selectors
 
 FILE_NAME = "exemptions.toml"
@@ -24,6 +26,8 @@ class Requirement(Struct, frozen=True):
     selectors: Selectors
     atoms: tuple[str, ...]
     line: int | None
+    operands: tuple[str, ...] = ()
+    deny: tuple[Code, ...] = ()
     is_site_unknown: bool = False  # its `sites` were set aside, for an input that has none
 
 
@@ -41,6 +45,11 @@ class Exemption(Struct, frozen=True):
     max_flops: float | None = None
 
     @property
+    def caps(self) -> str:
+        calls = [counted(self.max_count, "call")] if self.max_count else []
+        return " and ".join(calls + ([f"{self.max_flops:.3g} FLOPs"] if self.max_flops else []))
+
+    @property
     def is_capped(self) -> bool:
         return self.max_count is not None or self.max_flops is not None
 
@@ -50,11 +59,18 @@ class Declaration(Struct, frozen=True):
     claim: Claim
 
 
+class Budget(Struct, frozen=True):
+    tolerate_pct: float | None = None
+    max_lost_pct: float | None = None
+    line: int | None = None
+
+
 class Policy(Struct, frozen=True):
     path: Path | None = None
     requirements: tuple[Requirement, ...] = ()
     exemptions: tuple[Exemption, ...] = ()
     declarations: tuple[Declaration, ...] = ()
+    budget: Budget = Budget()
     stored: bytes | None = None  # the file as it was read; None where it does not exist yet
 
     @property

@@ -4,18 +4,19 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from tensorcore_audit.model.causes import Cause
 from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.graph import Graph, Op
-from tensorcore_audit.model.placed import PlacedOp, Route
+from tensorcore_audit.model.placed import PlacedOp, Price, Route
 from tensorcore_audit.model.problems import Problem, counted
 from tensorcore_audit.model.report import Verdict
 from tensorcore_audit.policy.cover import Allowance, Cover, Uncovered, calls_of, claimed_routes
 from tensorcore_audit.policy.entries import Exemption, Policy, Requirement
 from tensorcore_audit.policy.matching.index import SelectorIndex
 from tensorcore_audit.policy.matching.selectors import Scope, Selectors
-from tensorcore_audit.policy.requirements import Requirements
+from tensorcore_audit.policy.requirements import Requirements, has_wrong_operands
 from tensorcore_audit.policy.scopes import Scopes
 from tensorcore_audit.policy.verify import Refutation, Verifier
 
@@ -35,11 +36,17 @@ class JudgedOp(Struct, frozen=True):
     uncovered: tuple[Uncovered, ...] = ()
     exhausted: tuple[Exemption, ...] = ()  # those whose caps were too low for it
     required_by: tuple[Requirement, ...] = ()
+    is_tolerable: bool = True  # it breaks no requirement that is about more than time
+    # Filled in once it is priced.
+    shown: Route | None = None
+    price: Price = Price()
+    charge_us: float | None = None  # what its uncovered part loses
+    is_tolerated: bool = False
 
     @property
     def verdict(self) -> Verdict:
         if self.uncovered:
-            return "violation"
+            return "tolerated" if self.is_tolerated else "violation"
         return "exempt" if self.violations else "ok"
 
     @property
@@ -53,6 +60,13 @@ def account_of(selectors: Selectors, scope: Scope) -> Hashable:
     if graph.folder and selectors.input_set.isdisjoint(scope.own_patterns):
         return graph.folder, graph.target
     return id(graph)
+
+
+def _is_about_time(placed: PlacedOp, route: Route, applying: list[Requirement]) -> bool:
+    """Off tensor cores too, an op of the wrong type breaks `operands`."""
+    if route.placement.cause in (Cause.WRONG_ATOM, Cause.ATOM_UNKNOWN):
+        return False
+    return not any(has_wrong_operands(placed, route.placement, each) for each in applying)
 
 
 class Judge:
@@ -105,7 +119,24 @@ class Judge:
         for exemption, routes in self._valid_claims(op, matches):
             if not cover.clear(routes, self._allowance(exemption, scope)):
                 exhausted.append(exemption)
-        return JudgedOp(placed, violations, matches, cover.uncovered, tuple(exhausted), tuple(applying))
+        uncovered = (*cover.uncovered, *self._denied_caveats(placed, violations, applying))
+        is_tolerable = all(_is_about_time(placed, piece.route, applying) for piece in uncovered)
+        return JudgedOp(
+            placed, violations, matches, uncovered, tuple(exhausted), tuple(applying), is_tolerable
+        )
+
+    def _denied_caveats(
+        self, placed: PlacedOp, violations: tuple[Route, ...], applying: list[Requirement]
+    ) -> list[Uncovered]:
+        """This advice is about an exemption, so it is known only once those are verified."""
+        is_denied = any(Code.EVIDENCE_CAVEAT in each.deny for each in applying)
+        if not is_denied or id(placed) not in self._verifier.with_caveats:
+            return []
+        rows, placement = (
+            violations[0].rows,
+            structs.replace(violations[0].placement, cause=Code.EVIDENCE_CAVEAT),
+        )
+        return [Uncovered(Route(rows, placement), calls_of(placed.op))]
 
     def unused(self) -> list[Exemption]:
         idle = (each for each in self._policy.exemptions if each.position not in self._matched)

@@ -1,11 +1,11 @@
 """Reads exemptions.toml."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import date
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from msgspec import Meta, Struct
 
@@ -14,15 +14,26 @@ from tensorcore_audit.files.lines import KeyPath
 from tensorcore_audit.files.text import decode_text, map_file
 from tensorcore_audit.files.values import Positive, RowsValue, Text, Texts, as_tuple, parse_choice, parse_rows
 from tensorcore_audit.model import limits
-from tensorcore_audit.model.codes import Code
+from tensorcore_audit.model.codes import ADVICE_CODES, Code
 from tensorcore_audit.model.dtypes import parse_dtype
 from tensorcore_audit.model.graph import Claim
+from tensorcore_audit.model.problems import did_you_mean
 from tensorcore_audit.model.sizes import Rows
 from tensorcore_audit.model.targets import parse_target
 from tensorcore_audit.model.units import Atom, ComputeUnit
-from tensorcore_audit.policy.entries import FILE_NAME, Declaration, Exemption, ExemptKind, Policy, Requirement
+from tensorcore_audit.policy.entries import (
+    FILE_NAME,
+    Budget,
+    Declaration,
+    Exemption,
+    ExemptKind,
+    Policy,
+    Requirement,
+)
 from tensorcore_audit.policy.matching.selectors import Selectors
 
+T = TypeVar("T")
+_Percent = Annotated[float, Meta(ge=0, le=100)]
 _KEYS_OF_ONE_KIND = {
     "evidence": "measured",
     "tolerance": "measured",
@@ -54,6 +65,8 @@ class RequireEntry(_Selecting, kw_only=True):
 
     min_rows: Positive | None = None
     atoms: Texts | None = None
+    operands: Texts | None = None
+    deny: Texts | None = None
     reason: str | None = None
 
 
@@ -64,6 +77,7 @@ class ExemptEntry(_Selecting, kw_only=True):
     reason: Text
     causes: Texts | None = None
     max_count: Positive | None = None
+    max_flops: Annotated[int, Meta(ge=1)] | Annotated[float, Meta(gt=0, le=1e300)] | None = None
     evidence: Texts | None = None
     tolerance: Annotated[float, Meta(ge=0, le=5, description="percent")] | None = None
     expires: (
@@ -80,8 +94,16 @@ class KernelEntry(Struct, forbid_unknown_fields=True):
     reason: Text
 
 
+class BudgetTable(Struct, forbid_unknown_fields=True):
+    """How much of its time each input may lose."""
+
+    tolerate_pct: _Percent | None = None
+    max_lost_pct: _Percent | None = None
+
+
 class PolicyFile(Struct, forbid_unknown_fields=True):
     version: Literal[1] = 1
+    budget: BudgetTable | None = None
     require: list[RequireEntry] = []
     exempt: list[ExemptEntry] = []
     kernel: list[KernelEntry] = []
@@ -168,18 +190,51 @@ def _exemption(document: Document, at: KeyPath, entry: ExemptEntry, position: in
         entry.tolerance or 0.0,
         document.parsed((*at, "expires"), parse_date, entry.expires),
         None if entry.ticket is None else str(entry.ticket),
+        entry.max_flops,
     )
+
+
+def _operand_pattern(pattern: str) -> str:
+    return pattern.lower() if "*" in pattern else parse_dtype(pattern).on_tensor_cores
+
+
+def _advice_code(text: str) -> Code:
+    name = re.sub(r"[\s_]", "-", text.strip().lower())
+    if name not in ADVICE_CODES:
+        hint = did_you_mean(name, ADVICE_CODES) or f"; there are {', '.join(ADVICE_CODES)}"
+        raise ValueError(f'"{text}" is no code of advice{hint}')
+    return Code(name)
+
+
+def _requirement(document: Document, at: KeyPath, entry: RequireEntry) -> Requirement:
+    def each_parsed(key: str, parse: Callable[[str], T]) -> tuple[T, ...]:
+        return tuple(
+            filter(None, (document.parsed((*at, key), parse, each) for each in as_tuple(getattr(entry, key))))
+        )
+
+    return Requirement(
+        _selectors(document, at, entry),
+        each_parsed("atoms", _atom_pattern),
+        document.line(at),
+        each_parsed("operands", _operand_pattern),
+        each_parsed("deny", _advice_code),
+    )
+
+
+def _budget(document: Document) -> Budget:
+    if "budget" not in document.data:
+        return Budget()
+    table = document.table(("budget",), BudgetTable, document.data["budget"])
+    return Budget(table.tolerate_pct, table.max_lost_pct, document.line(("budget",)))
 
 
 def parse_policy(path: Path, stored: bytes) -> Policy:
     document = Document(path, decode_text(memoryview(stored), path))
-    document.table((), PolicyFile, document.data, nested=("require", "exempt", "kernel"))
-    requirements = []
-    for at, required in document.tables("require", RequireEntry):
-        atoms = (
-            document.parsed((*at, "atoms"), _atom_pattern, each) or "" for each in as_tuple(required.atoms)
-        )
-        requirements.append(Requirement(_selectors(document, at, required), tuple(atoms), document.line(at)))
+    document.table((), PolicyFile, document.data, nested=("budget", "require", "exempt", "kernel"))
+    requirements = [
+        _requirement(document, at, entry) for at, entry in document.tables("require", RequireEntry)
+    ]
+    budget = _budget(document)
     entries = document.tables("exempt", ExemptEntry)
     exemptions = [_exemption(document, at, entry, position) for position, (at, entry) in enumerate(entries)]
     declarations = []
@@ -188,7 +243,7 @@ def parse_policy(path: Path, stored: bytes) -> Policy:
         if unit := document.parsed((*at, "unit"), ComputeUnit.parse, declared.unit):
             declarations.append(Declaration(as_tuple(declared.match), Claim(unit, document.location(at))))
     document.raise_if_invalid()
-    return Policy(path, tuple(requirements), tuple(exemptions), tuple(declarations), stored)
+    return Policy(path, tuple(requirements), tuple(exemptions), tuple(declarations), budget, stored)
 
 
 def find_policy() -> Path | None:

@@ -7,6 +7,7 @@ from msgspec import structs
 
 from tensorcore_audit.model import globs
 from tensorcore_audit.model.causes import Cause
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.formats import InputFormat
 from tensorcore_audit.model.graph import Graph
 from tensorcore_audit.model.placed import OFF_TENSOR_CORES, PlacedOp, Placement, Route
@@ -32,15 +33,29 @@ def _atom_cause(placed: PlacedOp, patterns: tuple[str, ...]) -> Cause | None:
     return None if kernels and all(each.atoms for each in kernels) else Cause.ATOM_UNKNOWN
 
 
-def _breaches(placed: PlacedOp, placement: Placement, requirement: Requirement) -> Iterator[Placement]:
+def has_wrong_operands(placed: PlacedOp, placement: Placement, requirement: Requirement) -> bool:
+    if not requirement.operands:
+        return False
+    found = placed.operands(placement)
+    return found is None or not all(
+        any(globs.matches(one, each) for one in requirement.operands) for each in found
+    )
+
+
+def _causes(
+    placed: PlacedOp, placement: Placement, requirement: Requirement
+) -> Iterator[Cause | Code | None]:
     if placement.unit in OFF_TENSOR_CORES:
-        yield placement
-    elif (
-        placement.unit == "tensor_core"
-        and requirement.atoms
-        and (cause := _atom_cause(placed, requirement.atoms))
-    ):
-        yield structs.replace(placement, cause=cause)
+        yield placement.cause
+    elif placement.unit == "tensor_core":
+        if requirement.atoms and (cause := _atom_cause(placed, requirement.atoms)):
+            yield cause
+        if has_wrong_operands(placed, placement, requirement):
+            yield Cause.WRONG_DTYPE
+    # Advice is about an op's last route, where a range of rows reaches tensor cores.
+    if requirement.deny and placement is placed.routes[-1].placement:
+        given = {code for code, _ in placed.all_advice}
+        yield from (code for code in requirement.deny if code in given)
 
 
 def _violations(placed: PlacedOp, requirements: Sequence[Requirement]) -> Iterator[Route]:
@@ -48,7 +63,8 @@ def _violations(placed: PlacedOp, requirements: Sequence[Requirement]) -> Iterat
     for route in placed.routes:
         rows_by_breach: dict[Placement, list[Rows | None]] = defaultdict(list)
         for each in requirements:
-            for breach in _breaches(placed, route.placement, each):
+            for cause in _causes(placed, route.placement, each):
+                breach = structs.replace(route.placement, cause=cause)
                 rows_by_breach[breach] += each.selectors.rows_within(placed.op, route.rows, generous=True)
         for breach, ranges in rows_by_breach.items():
             merged = merge_rows(filter(None, ranges)) if route.rows else [None]

@@ -87,6 +87,7 @@ class Verifier:
     def __init__(self, today: date, bench_options: tuple[str, ...] = ()) -> None:
         self._today, self._bench_options = today, bench_options
         self.caveats: dict[tuple[int | None, str], str] = {}  # by line and text: the first site
+        self.with_caveats: set[int] = set()  # the ops, by identity
         self._files: dict[Path, Evidence] = {}
 
     def verify(self, exemption: Exemption, placed: PlacedOp, route: Route) -> Refutation | None:
@@ -146,6 +147,7 @@ class Verifier:
         if losses or all(findings):
             return (losses or findings)[0]
         for caveat in _caveats(relevant[findings.index(None)], rivals):
+            self.with_caveats.add(id(placed))
             self.caveats.setdefault((exemption.line, caveat), placed.op.site)
         return None
 

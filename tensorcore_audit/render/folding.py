@@ -11,7 +11,7 @@ from tensorcore_audit.model.symbols import short_name
 from tensorcore_audit.render.text import percent
 
 _DIGITS = re.compile(r"(\d+)")
-PREDICTED = "~ predicted by rule: no kernel was seen. Shapes are batch:m×n×k."
+PREDICTED = "~ on a unit: predicted by rule, no kernel was seen. Shapes are batch:m×n×k."
 
 
 class Folded(NamedTuple):
@@ -47,6 +47,7 @@ def _key(op: OpRecord) -> Hashable:
         op.basis,
         op.verdict,
         op.cause,
+        tuple(each.code for each in op.advice),
     )
 
 
@@ -77,18 +78,11 @@ class Costs:
         return percent(100 * cost / self._total) if cost else ""
 
 
-def violations_by_cause(report: Report) -> list[tuple[str, list[Folded]]]:
-    """The costliest cause first."""
-    by_cause = defaultdict(list)
-    for row in fold((op for op in report.ops if op.verdict == "violation"), report.measures()[0]):
-        by_cause[row.first.cause or ""].append(row)
-    return sorted(by_cause.items(), key=lambda item: -sum(row.cost for row in item[1]))
-
-
 def verdict_line(report: Report) -> str:
     summary, measure = report.summary, report.measures()[0]
     severities = [problem.severity for problem in report.problems]
     counts = [counted(summary.violations, "violation"), f"{summary.exempt:,} exempt"]
+    counts += [f"{summary.tolerated:,} tolerated"] if summary.tolerated else []
     counts += [counted(severities.count(each), each) for each in ("error", "warning") if each in severities]
     predicted = ", predicted" if any(op.basis == "rule" and op.unit != "memory" for op in report.ops) else ""
     share = percent(report.shares(measure)["tensor_core"])

@@ -1,13 +1,14 @@
-"""The table of `check`: failures, warnings and a summary."""
+"""The table of `check`: what to fix, the problems and the verdict."""
 
+from tensorcore_audit.cost.loss import is_slow_path
 from tensorcore_audit.model.problems import counted
 from tensorcore_audit.model.report import Report
-from tensorcore_audit.model.symbols import short_name
-from tensorcore_audit.render.folding import PREDICTED, Costs, Folded, verdict_line, violations_by_cause
+from tensorcore_audit.render.findings import findings_of
+from tensorcore_audit.render.folding import verdict_line
 from tensorcore_audit.render.page import STYLES, Page
-from tensorcore_audit.render.text import dtype_text, shape_text, unit_text
+from tensorcore_audit.render.ranking import render_ranking
 
-_ROWS_PER_CAUSE, _INPUTS, _ADVICE, _DETAILS = 12, 4, 5, 3
+_INPUTS, _ADVICE, _SKIPPED = 4, 5, 3
 
 
 def _skipped(page: Page, report: Report, everything: bool) -> None:
@@ -15,12 +16,13 @@ def _skipped(page: Page, report: Report, everything: bool) -> None:
         for each in report.skipped:
             page.paragraph(f"{each.file}: {each.reason}", ("skipped: ", "dim"))
     elif report.skipped:
-        shown = ", ".join(each.file for each in report.skipped[:_DETAILS])
-        rest = len(report.skipped[_DETAILS:])
+        shown = ", ".join(each.file for each in report.skipped[:_SKIPPED])
+        rest = len(report.skipped[_SKIPPED:])
         page.paragraph(shown + (f" and {rest:,} more; --all says why" if rest else ""), ("skipped: ", "dim"))
 
 
-def inputs(page: Page, report: Report, everything: bool) -> None:
+def opening(page: Page, report: Report, everything: bool) -> None:
+    """The inputs and the ranked list."""
     for each in report.inputs[:_INPUTS]:
         dims = " ".join(f"{name}={size}" for name, size in (each.dims or {}).items())
         facts = ", ".join(filter(None, (each.format, each.target or "GPU not recorded", dims)))
@@ -29,83 +31,13 @@ def inputs(page: Page, report: Report, everything: bool) -> None:
         page.line(f"and {counted(len(report.inputs) - _INPUTS, 'more input')}")
     _skipped(page, report, everything)
     page.line((f"exemptions: {report.exemptions_file or 'none found'}", "dim"))
-
-
-def op_table(
-    page: Page, rows: list[Folded], costs: Costs, *, verdicts: bool = False, elide: bool = False
-) -> None:
-    header = (
-        "site",
-        "mode",
-        "dtype",
-        "shape",
-        "calls",
-        costs.measure if costs.measure != "calls" else "share",
-        "unit",
-        "",
-    )
-    cells = [
-        (
-            row.site,
-            "" if verdicts else row.first.mode or "",
-            dtype_text(row.first),
-            shape_text(row.first),
-            f"{row.calls:,}",
-            costs.share(row.cost),
-            unit_text(row.first),
-            {"ok": "", "exempt": "exempt", "violation": "FAIL"}[row.first.verdict] if verdicts else "",
-        )
-        for row in rows
-    ]
-    page.table(header, cells, right=header[4:6], elide=elide)
-
-
-def _listed(page: Page, label: str, items: list[str], limit: int | None) -> None:
-    distinct = list(dict.fromkeys(items))
-    if distinct:
-        rest = len(distinct) - len(distinct[:limit])
-        page.paragraph(
-            ", ".join(distinct[:limit]) + (f" and {rest} more" if rest else ""), (f"{label}: ", "dim"), 2
-        )
-
-
-def _cause(
-    page: Page, report: Report, cause: str, rows: list[Folded], costs: Costs, everything: bool
-) -> None:
-    ops, share = [op for row in rows for op in row.ops], costs.share(sum(row.cost for row in rows))
-    page.heading(cause, counted(len(ops), "op") + (f", {share} of {costs.measure}" if share else ""), "red")
-    shown, limit = (rows, None) if everything else (rows[:_ROWS_PER_CAUSE], _DETAILS)
-    op_table(page, shown, costs)
-    page.more(len(rows) - len(shown))
-    ranked = [op for row in shown for op in row.ops]
-    culprits = (
-        (op, short_name(kernel.name), kernel)
-        for op in ranked
-        for kernel in op.kernels
-        if kernel.unit == op.unit
-    )
-    _listed(
-        page,
-        "kernels",
-        [
-            f"{name} (by {each.basis})" if each.basis else name
-            for op, name, each in culprits
-            if name not in op.site
-        ],
-        limit,
-    )
-    _listed(page, "at", [f"{op.file}:{op.line}" for op in ranked if op.line], limit)
-    _listed(
-        page, "in", [op.input for op in ops] if len({each.input for each in report.inputs}) > 1 else [], limit
-    )
-    remedies = list(dict.fromkeys(op.remedy or "" for op in ranked))
-    for text in remedies[:limit]:
-        page.paragraph(text, ("help: ", "cyan"), 2)
-    page.more(len(remedies) - len(remedies[:limit]), "remedies")
+    render_ranking(page, report, findings_of(report), everything)
 
 
 def closing(page: Page, report: Report, everything: bool) -> None:
+    # The ranked list has the slow paths already.
     advice = [each for each in report.problems if each.severity == "advice"]
+    advice = advice if everything else [each for each in advice if not is_slow_path(each.code)]
     shown = advice if everything else advice[:_ADVICE]
     page.gap()
     page.problems([*(each for each in report.problems if each.severity != "advice"), *shown])
@@ -116,11 +48,5 @@ def closing(page: Page, report: Report, everything: bool) -> None:
 
 
 def render_gate(page: Page, report: Report, everything: bool = False) -> None:
-    inputs(page, report, everything)
-    costs, causes = Costs(report), violations_by_cause(report)
-    for cause, rows in causes:
-        _cause(page, report, cause, rows, costs, everything)
-    if any(row.first.basis == "rule" for _, rows in causes for row in rows):
-        page.gap()
-        page.line((PREDICTED, "dim"))
+    opening(page, report, everything)
     closing(page, report, everything)

@@ -19,6 +19,8 @@ def _add_op(suite: ElementTree.Element, op: OpRecord) -> None:
     case = _add(suite, "testcase", classname=op.input, name=f"{op.site} {op.mode or ''}".strip())
     if op.verdict == "violation":
         _add(case, "failure", op.remedy or "", type=op.cause or "", message=f"{op.cause}: {op_summary(op)}")
+    elif op.verdict == "tolerated":
+        _add(case, "skipped", message=f"tolerated by the budget: {op.cause}")
     elif op.exemption:
         _add(case, "skipped", message=f"{op.exemption.kind}: {op.exemption.reason}")
 

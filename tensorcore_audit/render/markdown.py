@@ -1,15 +1,34 @@
 """Markdown, for a job summary or a pull request."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 from tensorcore_audit.model.problems import counted
-from tensorcore_audit.model.report import Report
+from tensorcore_audit.model.report import Coverage, Report
 from tensorcore_audit.model.views import Difference
-from tensorcore_audit.render.folding import PREDICTED, Costs, Folded, fold, verdict_line, violations_by_cause
-from tensorcore_audit.render.text import dtype_text, percent, printable, shape_text, unit_text
+from tensorcore_audit.render.difference import (
+    MOVEMENTS,
+    LikeChanges,
+    ranked_changes,
+    time_lines,
+    time_mark,
+    verdict_of,
+)
+from tensorcore_audit.render.findings import (
+    Finding,
+    findings_of,
+    legend,
+    others_line,
+    shortlist,
+    total_line,
+)
+from tensorcore_audit.render.folding import PREDICTED, Costs, Folded, fold, verdict_line
+from tensorcore_audit.render.text import dtype_text, printable, shape_text, unit_text
 
 _MOST_ROWS = 50  # GitHub drops a job summary of over 1 MiB
+_MOST_FINDINGS, _OPEN_CHANGES, _LONGEST_SITE = 20, 10, 200
 # GitHub also makes links, mentions and emoji out of plain text; a word joiner prevents that.
 _AUTOLINKED = re.compile(r"@(?=\w)|:(?=//|\w+:)|(?<=www)\.")
 
@@ -49,60 +68,114 @@ def _ops(rows: list[Folded], costs: Costs) -> str:
     )
 
 
-def to_markdown(report: Report, *, all_ops: bool) -> str:
+def _finding_cells(number: int, finding: Finding) -> tuple[str, ...]:
+    op = finding.row.first
+    work = " ".join(filter(None, (dtype_text(op), shape_text(op), unit_text(op))))
+    return (
+        str(number),
+        f"{finding.lost} {finding.error}".strip(),
+        finding.share,
+        finding.status,
+        finding.cause,
+        finding.row.site,
+        work,
+        f"{finding.row.calls:,}",
+    )
+
+
+def _what_to_fix(report: Report) -> Iterator[str]:
+    findings = findings_of(report)
+    if not findings:
+        return
+    shown, failing, others = shortlist(findings, _MOST_FINDINGS)
+    yield "### What to fix"
+    if total := total_line(report):
+        yield escape(f"{total}.")
+    if shown:
+        header = ("#", "Lost", "Share", "Status", "Cause", "Site", "Work", "Calls")
+        yield _table(header, (_finding_cells(number, each) for number, each in enumerate(shown, 1)))
+    numbers = defaultdict(list)
+    for number, each in enumerate(shown, 1):
+        numbers[each.remedy].append(str(number))
+    items = [f"**{', '.join(own)}:** {escape(remedy)}" for remedy, own in numbers.items()]
+    for rest in failing:
+        text = f"{rest.summary}. {rest.findings[0].remedy}"
+        items.append(f"**FAIL {rest.cause}:** {escape(text)}")
+    yield "\n".join(f"- {item}" for item in [*items, *([escape(others_line(others))] if others else [])])
+    yield from map(escape, legend([each.row.first for each in shown or findings], report.inputs))
+
+
+def _exemption_cells(coverage: Coverage) -> tuple[str, ...]:
+    entry = coverage.exemption
+    return (
+        str(entry.line),
+        entry.kind,
+        str(len(coverage.ops)),
+        entry.reason,
+        entry.ticket or "",
+        entry.expires or "",
+    )
+
+
+def _all_ops(report: Report) -> Iterator[str]:
     costs = Costs(report)
+    yield "### Ops"
+    yield _ops(fold((op for op in report.ops if op.unit != "memory" or op.time_us), costs.measure), costs)
+    if any(op.basis == "rule" for op in report.ops):
+        yield escape(PREDICTED)
+
+
+def _appendices(report: Report) -> Iterator[str]:
+    sections: dict[str, tuple[Sequence[str], Sequence[Sequence[str]]]] = {
+        "Exemptions": (
+            ("Line", "Kind", "Ops", "Reason", "Ticket", "Expires"),
+            [_exemption_cells(each) for each in report.exemptions if each.ops],
+        ),
+        "Skipped": (("File", "Why"), [(each.file, each.reason) for each in report.skipped]),
+        "Problems": (("Problem", "Message"), [(each.heading, each.message) for each in report.problems]),
+    }
+    for title, (header, rows) in sections.items():
+        if rows:
+            yield from (f"### {title}", _table(header, rows))
+
+
+def to_markdown(report: Report, *, all_ops: bool) -> str:
     inputs = dict.fromkeys(f"{each.input} on {each.target or 'an unrecorded GPU'}" for each in report.inputs)
     blocks = [
         f"## tensorcore-audit: {'PASS' if report.passed else 'FAIL'}",
         escape(verdict_line(report)),
+        *_what_to_fix(report),
+        *(_all_ops(report) if all_ops else ()),
+        *_appendices(report),
         escape(f"Inputs: {'; '.join(inputs)}. Exemptions: {report.exemptions_file or 'none found'}."),
     ]
-    for cause, rows in violations_by_cause(report):
-        remedies = list(dict.fromkeys(row.first.remedy or "" for row in rows))[:3]
-        blocks += [f"### {cause}", _ops(rows, costs), *map(escape, remedies)]
-    if all_ops:
-        blocks += [
-            "### Ops",
-            _ops(fold((op for op in report.ops if op.unit != "memory" or op.time_us), costs.measure), costs),
-        ]
-    if any(op.basis == "rule" and (all_ops or op.verdict == "violation") for op in report.ops):
-        blocks.append(escape(PREDICTED))
-    if used := [each for each in report.exemptions if each.ops]:
-        cells = (
-            (
-                str(entry.line),
-                entry.kind,
-                str(len(each.ops)),
-                entry.reason,
-                entry.ticket or "",
-                entry.expires or "",
-            )
-            for each in used
-            for entry in [each.exemption]
-        )
-        blocks += ["### Exemptions", _table(("Line", "Kind", "Ops", "Reason", "Ticket", "Expires"), cells)]
-    if report.skipped:
-        blocks += [
-            "### Skipped",
-            _table(("File", "Why"), ((each.file, each.reason) for each in report.skipped)),
-        ]
-    if report.problems:
-        blocks += [
-            "### Problems",
-            _table(("Problem", "Message"), ((each.heading, each.message) for each in report.problems)),
-        ]
     return "\n\n".join(blocks) + "\n"
+
+
+def _changes(ranked: list[LikeChanges], mark: str, *, names_inputs: bool) -> str:
+    def cells(like: LikeChanges) -> tuple[str, ...]:
+        first = like.first
+        site = f"{first.input}: {like.site}" if names_inputs else like.site
+        return like.delta(mark), MOVEMENTS[first.change], site[:_LONGEST_SITE], *like.sides, first.cause or ""
+
+    return _table(("Time", "Change", "Site", "Old", "New", "Cause"), map(cells, ranked))
 
 
 def difference_to_markdown(difference: Difference) -> str:
-    was, now = percent(difference.old_tensor_core_percent), percent(difference.new_tensor_core_percent)
-    cells = (
-        (each.change, each.site, each.old or "", each.new or "", each.cause or "")
-        for each in difference.changes
-    )
+    """Short enough for a comment on a pull request: the first rows are open, and the next are folded away."""
+    verdict, ranked = verdict_of(difference), ranked_changes(difference)
+    names_inputs = len({each.input for each in difference.changes}) > 1 or len(difference.times) > 1
+    table = partial(_changes, mark=time_mark(difference), names_inputs=names_inputs)
     blocks = [
         f"## tensorcore-audit diff: {'PASS' if difference.passed else 'FAIL'}",
-        escape(f"Share of {difference.measure} on tensor cores: from {was} to {now}."),
-        _table(("Change", "Site", "Old", "New", "Cause"), cells) if difference.changes else "No op moved.",
+        escape(f"{verdict[0].upper()}{verdict[1:]}."),
+        "\n".join(f"- {escape(line)}" for line in time_lines(difference)[:_OPEN_CHANGES]),
+        table(ranked[:_OPEN_CHANGES]) if ranked else "No op moved.",
     ]
-    return "\n\n".join(blocks) + "\n"
+    if rest := ranked[_OPEN_CHANGES:]:
+        blocks += [
+            f"<details><summary>{counted(len(rest), 'more change')}</summary>",
+            table(rest),
+            "</details>",
+        ]
+    return "\n\n".join(filter(None, blocks)) + "\n"

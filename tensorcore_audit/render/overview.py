@@ -7,11 +7,12 @@ from tensorcore_audit.model.problems import counted
 from tensorcore_audit.model.report import KernelRecord, Report
 from tensorcore_audit.model.symbols import short_name
 from tensorcore_audit.render import gate
-from tensorcore_audit.render.folding import PREDICTED, Costs, fold
+from tensorcore_audit.render.folding import PREDICTED, Costs, Folded, fold
 from tensorcore_audit.render.page import STYLES, Page
-from tensorcore_audit.render.text import duration, percent, shape_text
+from tensorcore_audit.render.text import dtype_text, duration, percent, shape_text, unit_text
 
-_OPS, _KERNELS, _BACKLOG, _SITES = 20, 15, 10, 3
+_OPS, _KERNELS, _SITES = 20, 15, 3
+_VERDICTS = {"ok": "", "exempt": "exempt", "tolerated": "tolerated", "violation": "FAIL"}
 # Each unit has its own glyph, so that the bar reads without colour.
 _GLYPHS = {"tensor_core": "█", "cuda_core": "▒", "memory": "·", "unknown": "?"}
 
@@ -29,16 +30,38 @@ def _bar(page: Page, report: Report, costs: Costs) -> None:
     )
 
 
+def _op_cells(row: Folded, costs: Costs) -> tuple[str, ...]:
+    op = row.first
+    return (
+        row.site,
+        dtype_text(op),
+        shape_text(op),
+        f"{row.calls:,}",
+        costs.share(row.cost),
+        unit_text(op),
+        _VERDICTS[op.verdict],
+    )
+
+
 def _ops(page: Page, report: Report, costs: Costs, everything: bool) -> None:
     # Without times a memory op has no cost to rank it by.
     listed = [op for op in report.ops if everything or op.unit != "memory" or op.time_us or op.kernels]
     rows, unlisted = fold(listed, costs.measure), len(report.ops) - len(listed)
     shown = rows if everything else rows[:_OPS]
     page.heading("Ops", f"{counted(unlisted, 'memory op')} not listed" if unlisted else "")
-    gate.op_table(page, shown, costs, verdicts=True, elide=not everything)
+    header = (
+        "site",
+        "dtype",
+        "shape",
+        "calls",
+        "share" if costs.measure == "calls" else costs.measure,
+        "unit",
+        "",
+    )
+    page.table(header, [_op_cells(row, costs) for row in shown], right=header[3:5], elide=not everything)
     page.more(len(rows) - len(shown))
     if any(row.first.basis == "rule" for row in shown):
-        page.line((f"  {PREDICTED}", "dim"))
+        page.paragraph(PREDICTED, indent=2, style="dim")
 
 
 def _kernels(page: Page, report: Report, everything: bool) -> None:
@@ -82,37 +105,11 @@ def _exemptions(page: Page, report: Report, costs: Costs, everything: bool) -> N
         page.paragraph(f"{reason}\n{covers}{where}", (f"{entry.kind}, line {entry.line}: ", "yellow"), 2)
 
 
-def _backlog(page: Page, report: Report, costs: Costs, everything: bool) -> None:
-    indexes = sorted(
-        {index for each in report.exemptions if each.exemption.kind == "backlog" for index in each.ops}
-    )
-    rows = fold((report.ops[index] for index in indexes), costs.measure)
-    shown, cells = (rows if everything else rows[:_BACKLOG]), []
-    for row in shown:
-        gains = [op.estimated_gain_us for op in row.ops if op.estimated_gain_us is not None]
-        cells.append(
-            (
-                row.site,
-                shape_text(row.first),
-                row.first.cause or "",
-                costs.share(row.cost),
-                "?" if not gains else f"~{duration(sum(gains))}" if sum(gains) else "none",
-            )
-        )
-    if rows:
-        page.heading("Backlog", "the gain is an estimate from the GPU's peaks and bandwidth")
-        page.table(
-            ("site", "shape", "cause", costs.measure, "est. gain"), cells, right=(costs.measure, "est. gain")
-        )
-        page.more(len(rows) - len(shown))
-
-
 def render_overview(page: Page, report: Report, everything: bool = False) -> None:
     costs = Costs(report)
     _bar(page, report, costs)
-    gate.inputs(page, report, everything)
+    gate.opening(page, report, everything)
     _ops(page, report, costs, everything)
     _kernels(page, report, everything)
     _exemptions(page, report, costs, everything)
-    _backlog(page, report, costs, everything)
     gate.closing(page, report, everything)

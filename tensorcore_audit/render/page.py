@@ -1,9 +1,10 @@
 """A page of terminal output. Everything goes in as plain text, never as markup."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from rich.cells import cell_len
+from rich.cells import cell_len, chop_cells
 from rich.console import Console
 from rich.text import Text
 
@@ -13,11 +14,14 @@ from tensorcore_audit.render.text import inert_in_logs, printable
 STYLES = {
     **dict.fromkeys(("tensor_core", "ok", "PASS", "joined", "win"), "green"),
     **dict.fromkeys(("cuda_core", "violation", "FAIL", "error", "left", "loss"), "red"),
-    **dict.fromkeys(("exempt", "warning", "undecided"), "yellow"),
+    **dict.fromkeys(
+        ("exempt", "warning", "undecided", "tolerated", "backlog", "slow", "widened", "grew"), "yellow"
+    ),
     **dict.fromkeys(("memory", "advice"), "blue"),
     "unknown": "magenta",
 }
-_COMMANDS = ("tensorcore-audit ", "nsys ", "ncu ", "trtexec ", "--dim ", " ")
+_COMMANDS = ("tensorcore-audit ", "nsys ", "ncu ", "trtexec ", "--dim ")
+_SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
 
 
 class Page:
@@ -25,10 +29,26 @@ class Page:
         self._console, self._lines = console, list[Text]()
         self.width = console.width
 
-    def line(self, *parts: str | tuple[str, str]) -> None:
-        """Never wrapped, so that a site or a command can be searched for and copied."""
+    def line(self, *parts: str | tuple[str, str], hang: int = 2) -> None:
+        """Cut only where it is wider than the page: after a slash, or else at the edge."""
         styled = ((part, "") if isinstance(part, str) else part for part in parts)
-        self._lines.append(Text.assemble(*((printable(text), style) for text, style in styled)))
+        text = Text.assemble(*((inert_in_logs(printable(each)), style) for each, style in styled))
+        text.rstrip()
+        while text.cell_len > self.width > 2 * hang + 8:
+            cut = len(chop_cells(text.plain[: 2 * self.width], self.width)[0])
+            cut = text.plain.rfind("/", cut // 2, cut) + 1 or cut
+            self._lines.append(text[:cut])
+            text = Text(" " * hang) + text[cut:]
+        self._lines.append(text)
+
+    def hanging(self, parts: list[str | tuple[str, str]], name: str, indent: int) -> None:
+        """The name follows the parts, or where it is too long for that, gets its own line."""
+        used = sum(cell_len(part if isinstance(part, str) else part[0]) for part in parts)
+        if used + cell_len(printable(name)) <= self.width:
+            self.line(*parts, name)
+        else:
+            self.line(*parts)
+            self.line(" " * indent, name, hang=indent)
 
     def gap(self) -> None:
         if self._lines and self._lines[-1].plain:
@@ -38,19 +58,40 @@ class Page:
         self.gap()
         self.line((title, f"bold {style}"), (f"  {note}" if note else "", "dim"))
 
-    def paragraph(self, text: str, label: tuple[str, str] = ("", ""), indent: int = 0) -> None:
-        margin = " " * indent
+    def _command(self, command: str, margin: str) -> None:
+        """Continued with backslashes, so that it can still be pasted into a shell."""
+        line, room = margin, self.width - 2
+        for word in _SHELL_WORD.findall(command):
+            if line.strip() and len(line) + len(word) > room:
+                self.line(line, "\\")
+                line = f"{margin}  "
+            line += word
+            while len(line) > self.width and not re.search(r"""['"\\]""", word):
+                self.line(line[:room], "\\")
+                line = line[room:]
+            line += " "
+        self.line(line)
+
+    def paragraph(
+        self, text: str, label: tuple[str, str] = ("", ""), indent: int = 0, style: str = ""
+    ) -> None:
+        margin, hang = " " * indent, " " * (indent + 2)
         first, *rest = text.split("\n")
         wrapper = textwrap.TextWrapper(
-            self.width, margin, f"{margin}  ", break_long_words=False, break_on_hyphens=False
+            self.width, margin, hang, break_long_words=False, break_on_hyphens=False
         )
-        lines = wrapper.wrap(printable(label[0] + first)) or [""]
-        self.line(margin, (lines[0][indent:][: len(label[0])], label[1]), lines[0][indent + len(label[0]) :])
-        wrapper.initial_indent = wrapper.subsequent_indent
+        head, *tail = wrapper.wrap(printable(label[0] + first)) or [margin]
+        end = indent + len(printable(label[0]))
+        self.line((head[:end], label[1]), (head[end:], style), hang=len(hang))
+        wrapper.initial_indent = hang
+        for each in tail:
+            self.line((each, style), hang=len(hang))
         for each in rest:
-            lines += [f"{margin}  {each}"] if each.startswith(_COMMANDS) else wrapper.wrap(printable(each))
-        for each in lines[1:]:
-            self.line(each)
+            if each.startswith(_COMMANDS):
+                self._command(printable(each), hang)
+                continue
+            for piece in [hang + each] if each.startswith(" ") else wrapper.wrap(printable(each)):
+                self.line((piece, style), hang=len(hang))
 
     def problems(self, problems: Iterable[Problem]) -> None:
         for problem in problems:
@@ -97,8 +138,6 @@ class Page:
             self.line((f"  and {hidden:,} more {what}; --all shows them", "dim"))
 
     def text(self) -> str:
-        for line in self._lines:
-            line.rstrip()
         with self._console.capture() as captured:
             self._console.print(Text("\n").join(self._lines), soft_wrap=True)
         return inert_in_logs(captured.get())
@@ -106,4 +145,4 @@ class Page:
 
 def plain_page() -> Page:
     """For files and exceptions."""
-    return Page(Console(width=100, color_system=None))
+    return Page(Console(width=80, color_system=None))

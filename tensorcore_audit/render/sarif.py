@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from tensorcore_audit.model.report import Report
-from tensorcore_audit.render.folding import violations_by_cause
-from tensorcore_audit.render.text import op_summary, printable, to_json
+from tensorcore_audit.model.report import OpRecord, Report
+from tensorcore_audit.render.findings import findings_of
+from tensorcore_audit.render.text import duration, op_summary, printable, to_json
 from tensorcore_audit.version import __version__
 
 _LEVELS = {"error": "error", "warning": "warning", "advice": "note"}
@@ -41,16 +41,20 @@ def _result(code: str, level: str, text: str, location: dict[str, Any], identity
     }
 
 
+def _op_result(op: OpRecord) -> dict[str, Any]:
+    location = _location(op.file or op.input, op.line)
+    location["logicalLocations"] = [{"fullyQualifiedName": printable(op.site)}]
+    identity = (op.input, op.site, op.mode, op.m, op.n, op.k, op.cause)
+    lost = f", and loses about {duration(op.lost_us)}" if op.lost_us else ""
+    level = "error" if op.verdict == "violation" else "note"
+    return _result(
+        op.cause or "", level, f"{op.site}: {op_summary(op)}{lost}. {op.remedy}", location, identity
+    )
+
+
 def to_sarif(report: Report) -> str:
-    results = []
-    for cause, rows in violations_by_cause(report):
-        for op in (op for row in rows for op in row.ops):
-            location = _location(op.file or op.input, op.line)
-            location["logicalLocations"] = [{"fullyQualifiedName": printable(op.site)}]
-            identity = (op.input, op.site, op.mode, op.m, op.n, op.k, cause)
-            results.append(
-                _result(cause, "error", f"{op.site}: {op_summary(op)}. {op.remedy}", location, identity)
-            )
+    findings = (each for each in findings_of(report) if each.status in ("FAIL", "tolerated"))
+    results = [_op_result(op) for finding in findings for op in finding.row.ops]
     for problem in report.problems:
         location = _location(problem.file or report.inputs[0].input, problem.line)
         results.append(

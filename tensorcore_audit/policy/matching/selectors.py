@@ -12,7 +12,6 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from tensorcore_audit.model import globs
-from tensorcore_audit.model.causes import Cause
 from tensorcore_audit.model.graph import Graph, Kernel, Op
 from tensorcore_audit.model.kinds import CONTRACTIONS, Dispatch
 from tensorcore_audit.model.placed import PlacedOp
@@ -188,5 +187,5 @@ class Selectors(Struct, frozen=True, dict=True, cache_hash=True):
         found = (rows_matching(each, shared, generous=generous) for each in self._row_patterns(columns))
         return [*merge_rows(each for ranges in found for each in ranges)]
 
-    def names_cause(self, cause: Cause | None) -> bool:
+    def names_cause(self, cause: str | None) -> bool:
         return not self.causes or bool(_any(self.causes, cause))

@@ -85,7 +85,12 @@ _ROWS = (
         "a b padding _ stride dilation groups",
         sizing.transposed_convolution,
     ),
-    AtenOp("conv", "convolution_backward", f"out a b _ {_CONV} transposed _ groups", sizing.convolution),
+    AtenOp(
+        "conv",
+        "convolution_backward",
+        f"out a b _ {_CONV} transposed _ groups output_mask",
+        sizing.convolution,
+    ),
     AtenOp("conv", "cudnn_convolution_backward_input", f"_ out b {_CUDNN_CONV}", sizing.convolution),
     AtenOp(
         "conv",
@@ -147,6 +152,7 @@ _ROWS = (
     ),
 )
 CONTRACTION_OPS = {f"aten::{name}": row for row in _ROWS for name in row.names.split()}
+_BACKWARD_PASSES: dict[Kind, float] = {"attention": 2.5}  # it computes the scores again
 _NEVER_NARROWED = ("dot", "vdot", "inner", "tensordot", "bilinear", "_addmm_activation", "_grouped_mm")
 # An export omits an argument that is left at its default, so these are found by name, not by position.
 _DEFAULTS: dict[str, Any] = {
@@ -194,8 +200,19 @@ def _if_known(work: Work | None) -> Work | None:
     return work if work and (work.gemm != UNSIZED or work.weights) else None
 
 
+def _passes(name: str, known: AtenOp, call: Call) -> float:
+    """A backward op has its forward's sizes, and makes a gradient for each operand."""
+    if not name.endswith("_backward"):
+        return 1.0
+    wanted = call.integers("output_mask")
+    return float(sum(wanted[:2]) or 1) if wanted else _BACKWARD_PASSES.get(known.kind, 2.0)
+
+
 def build_ops(site: str, name: str, known: AtenOp, call: Call) -> list[Op]:
     """An op for each step of the call. An einsum that sums over no shared index is memory work."""
     dispatch = known.dispatch if isinstance(known.dispatch, Dispatch) else known.dispatch(call)
-    steps = [Op(site, name, known.kind, call.dtype, _if_known(work), dispatch) for work in known.size(call)]
+    steps = [
+        Op(site, name, known.kind, call.dtype, _if_known(work), dispatch, passes=_passes(name, known, call))
+        for work in known.size(call)
+    ]
     return steps or [Op(site, name, "memory", call.dtype)]

@@ -43,7 +43,8 @@ def grouped_matmul(call: Call) -> Steps:
     a, b = call.tensor("a"), call.tensor("b")
     # A two-dimensional operand holds the rows of all groups, each of which meets one matrix.
     is_ragged = 2 in (a.rank, b.rank)
-    return [Gemm(a.dim(-2), b.dim(-1), a.dim(-1), 1 if is_ragged else a.dim(0))]
+    groups = b.dim(0) if (a.rank, b.rank) == (2, 3) else None
+    return [Gemm(a.dim(-2), b.dim(-1), a.dim(-1), 1 if is_ragged else a.dim(0), groups)]
 
 
 def bilinear(call: Call) -> Steps:

@@ -116,7 +116,7 @@ def read(file: InputFile, options: ReadOptions) -> list[Graph]:
             timeline = _Export(database, tables).timeline if "StringIds" in tables else Timeline()
             if not timeline.kernels and not timeline.whole_graphs:
                 raise refusal(Code.NO_KERNEL_EVENTS, f"no GPU kernels: record with `{_RECORD}`", path)
-            ops, lost = fold(timeline, _positional)
+            ops, steps, lost = fold(timeline, _positional)
             devices = _devices(database, bool(timeline.kernels)) if "TARGET_INFO_GPU" in tables else []
     except (sqlite3.Error, TypeError, ValueError, KeyError) as error:
         raise refusal(
@@ -127,5 +127,14 @@ def read(file: InputFile, options: ReadOptions) -> list[Graph]:
         message = f"no kernel was recorded for {counted(lost, 'launch')}; end the capture after a synchronise"
         problems += (Problem.of(Code.PARTIAL_RECORDING, message, path),)
     return [
-        Graph(file.label, SYSTEMS_EXPORT.format, PYTORCH, ops, target, problems=problems, lacks_modules=True)
+        Graph(
+            file.label,
+            SYSTEMS_EXPORT.format,
+            PYTORCH,
+            ops,
+            target,
+            problems=problems,
+            steps=steps,
+            lacks_modules=True,
+        )
     ]

@@ -48,7 +48,7 @@ def _described(origin: Origin, span: Span, decode: DecodeArguments) -> Op:
 
 
 def _likeness(op: Op) -> Op:
-    return structs.replace(op, work=op.work.essentials()) if op.work else op
+    return structs.replace(op, work=op.work.essentials(), passes=1.0) if op.work else op
 
 
 class _Joiner:
@@ -150,18 +150,20 @@ def _folded(calls: list[_Call], steps: list[float]) -> Op:
         calls[0].op,
         work=_common_work({call.op.work for call in calls}),
         count=len(calls),
+        passes=sum(call.op.passes for call in calls) / len(calls),
         kernels=_fold_kernels(run for call in calls for run in call.runs),
         calls_by_step=tuple(sorted(by_step.items())),
         time_us=sum(call.hidden_us or 0.0 for call in calls) or None,
     )
 
 
-class Folded(NamedTuple):
+class Recording(NamedTuple):
     ops: tuple[Op, ...]
+    steps: int | None  # those in which anything ran
     lost_outside_ops: int  # launches with no kernel record, and no op to say what they were
 
 
-def fold(timeline: Timeline, decode: DecodeArguments) -> Folded:
+def fold(timeline: Timeline, decode: DecodeArguments) -> Recording:
     """Calls fold only if they ran the same kernels, so that one call cannot hide behind another."""
     joiner = _Joiner(timeline, decode)
     groups: dict[Hashable, list[_Call]] = defaultdict(list)
@@ -169,6 +171,8 @@ def fold(timeline: Timeline, decode: DecodeArguments) -> Folded:
     for calls in (joiner.recorded_calls(), joiner.whole_graphs(), joiner.lost_calls(lost)):
         for call in calls:
             groups[_likeness(call.op), frozenset(run.name for run in call.runs)].append(call)
-    steps = sorted(timeline.step_starts)[1:]  # what comes before the first step counts towards it
+    steps = sorted(set(timeline.step_starts))[1:]  # what comes before the first step counts towards it
     in_order = sorted(groups.values(), key=lambda calls: min(call.time for call in calls))
-    return Folded(tuple(_folded(calls, steps) for calls in in_order), sum(not each.op for each in lost))
+    ops = tuple(_folded(calls, steps) for calls in in_order)
+    busy_steps = len({step for op in ops for step, _ in op.calls_by_step}) if timeline.step_starts else None
+    return Recording(ops, busy_steps, sum(not each.op for each in lost))

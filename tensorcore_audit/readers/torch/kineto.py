@@ -171,7 +171,7 @@ def read(file: InputFile, options: ReadOptions) -> list[Graph]:
             raise _not_nvidia(device.name, label)
     try:
         events = _Events(trace.trace_events, label)
-        ops = fold(events.timeline, _positional).ops
+        ops, steps, _ = fold(events.timeline, _positional)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         message = f"an event's args are not as the profiler writes them: {error}"
         raise refusal(Code.BAD_INPUT, message, label) from error
@@ -187,6 +187,7 @@ def read(file: InputFile, options: ReadOptions) -> list[Graph]:
             ops,
             target,
             problems=problems,
+            steps=steps,
             lacks_modules=events.timeline.lacks_modules,
         )
     ]

@@ -1,43 +1,15 @@
-"""What moved between two reports."""
+"""Whether work left or joined tensor cores."""
 
 from collections import Counter
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
-from msgspec import Struct
-
-from tensorcore_audit.files.text import decode_json, map_file
-from tensorcore_audit.model.codes import Code
-from tensorcore_audit.model.problems import refusal
-from tensorcore_audit.model.report import SCHEMA, OpRecord, Report, RouteRecord
-from tensorcore_audit.model.views import Change, Difference, Movement
-from tensorcore_audit.pipeline.pairing import Pair, input_pairs, op_pairs
+from tensorcore_audit.model.report import OpRecord, RouteRecord
+from tensorcore_audit.model.views import Movement
+from tensorcore_audit.pipeline.diffing.pairing import Pair
 
 _DRIFT = 0.01  # of a share: sizes and recording windows vary a little with nothing moving
-
-
-class _Versioned(Struct):
-    schema: int | None = None
-
-
-def read_saved_report(path: Path) -> Report | None:
-    """None for a file that is an input, not a report."""
-    data = map_file(path) if path.is_file() else memoryview(b"")
-    if not bytes(data[:64]).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{") or b'"traceEvents"' in bytes(
-        data[:65536]
-    ):
-        return None
-    schema = decode_json(data, _Versioned, path, "a report or an input").schema
-    if schema not in (None, SCHEMA):
-        raise refusal(
-            Code.UNKNOWN_VERSION, f"report schema {schema} is not known; this release reads {SCHEMA}", path
-        )
-    report = None if schema is None else decode_json(data, Report, path, "a report of `check` or `report`")
-    if report and not report.ops:
-        raise refusal(Code.NO_OPS, "holds no ops, so there is nothing to compare", path)
-    return report
 
 
 class _Split(NamedTuple):
@@ -76,7 +48,7 @@ def _atoms(ops: list[OpRecord]) -> set[str]:
     return {atom for op in ops for kernel in op.kernels for atom in kernel.atoms}
 
 
-def _described(ops: list[OpRecord]) -> str | None:
+def described(ops: list[OpRecord]) -> str | None:
     units = {" ".join((op.unit, *sorted(_atoms([op]) if op.unit == "tensor_core" else ()))) for op in ops}
     return ", ".join(sorted(units.union(route.unit for op in ops for route in op.routes or ()))) or None
 
@@ -92,7 +64,7 @@ def _share_change(pair: Pair) -> Movement | None:
     return "joined" if max(gains) > 1 else None
 
 
-def _movement(pair: Pair) -> Movement | None:
+def movement(pair: Pair) -> Movement | None:
     old, new = pair
     if all(op.unit == "memory" for op in (*old, *new)):
         return None
@@ -119,7 +91,7 @@ def _unpaired(pairs: list[Pair]) -> Pair:
     return Pair(removed, [op for before, after in pairs if not before for op in after])
 
 
-def _takers(pairs: list[Pair], inputs: Pair) -> Iterator[int]:
+def find_takers(pairs: list[Pair], inputs: Pair) -> Iterator[int]:
     """The pairs whose growth off tensor cores took the place of tensor-core work at other sites."""
     is_recorded = _is_recorded(inputs)
     for by_flops in _measures(*inputs):
@@ -132,19 +104,3 @@ def _takers(pairs: list[Pair], inputs: Pair) -> Iterator[int]:
         for index, (before, after) in enumerate(pairs):
             if split(after).off > split(before).off * scale and (shrank or (swapped and not before)):
                 yield index
-
-
-def _changes(inputs: Pair) -> Iterator[Change]:
-    pairs = list(op_pairs(inputs))
-    takers = set(_takers(pairs, inputs))
-    for index, pair in enumerate(pairs):
-        if moved := "left" if index in takers else _movement(pair):
-            first, cause = (pair.new or pair.old)[0], next((op.cause for op in pair.new if op.cause), None)
-            yield Change(moved, first.site, _described(pair.old), _described(pair.new), cause, first.input)
-
-
-def compare(old: Report, new: Report) -> Difference:
-    changes = [change for inputs in input_pairs(old, new) for change in _changes(inputs)]
-    measure = next(each for each in old.measures() if each in new.measures())
-    was, now = (round(report.shares(measure).get("tensor_core", 0.0), 2) for report in (old, new))
-    return Difference(SCHEMA, all(each.change != "left" for each in changes), measure, was, now, changes)

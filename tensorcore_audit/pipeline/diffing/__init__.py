@@ -1,0 +1,1 @@
+"""`diff`: what moved between two reports, and what that does to their time."""
