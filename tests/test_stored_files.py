@@ -11,11 +11,23 @@ import pytest
 
 from tests.support import ROOT, tca
 
+MAY_CHANGE = (
+    "remedy",
+    "message",
+    "estimated_us",
+    "healthy_us",
+    "lost_us",
+    "lost_pct",
+    "total_us",
+    "error_pct",
+    "estimated_gain_us",
+)
+
 
 def holds(new, old):
-    """Fields may be added, and messages reworded."""
+    """Fields may be added, messages reworded, and estimates refitted."""
     if isinstance(old, dict):
-        return all(key in ("remedy", "message") or holds(new[key], value) for key, value in old.items())
+        return all(holds(new[key], value) or key in MAY_CHANGE for key, value in old.items())
     return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
 
 

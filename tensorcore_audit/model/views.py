@@ -65,6 +65,6 @@ class Difference(Struct, frozen=True):
     measure: Measure
     old_tensor_core_percent: float
     new_tensor_core_percent: float
-    changes: list[Change]  # the greatest growth in time first
+    changes: list[Change]  # the largest change in time first
     times: list[InputTime] = []
     max_slowdown_pct: float | None = None

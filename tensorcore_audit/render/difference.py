@@ -113,8 +113,12 @@ def render_difference(page: Page, difference: Difference, everything: bool) -> N
         first = like.first
         title = (f"{MOVEMENTS[first.change]}  ", STYLES.get(first.change, "bold"))
         page.hanging([(f"{like.delta(mark):>10}  ", "bold"), title], like.site, 4)
-        moved = " -> ".join(filter(None, like.sides)) + (f" ({first.cause})" if first.cause else "")
+        moved = " -> ".join(filter(None, (first.old, first.new))) + (
+            f" ({first.cause})" if first.cause else ""
+        )
         page.paragraph(moved + (f", in {first.input}" if names_inputs else ""), indent=4)
+        if first.old_work != first.new_work:
+            page.paragraph(" -> ".join(filter(None, (first.old_work, first.new_work))), indent=4)
     page.more(len(ranked) - len(ranked[:limit]))
     page.gap()
     for line in time_lines(difference)[:limit]:

@@ -9,7 +9,7 @@ from tensorcore_audit.model.views import Explanation
 from tensorcore_audit.render.findings import ranked_findings
 from tensorcore_audit.render.page import STYLES, Page
 from tensorcore_audit.render.ranking import render_ranking
-from tensorcore_audit.render.text import duration, op_summary
+from tensorcore_audit.render.text import duration, op_summary, percent
 
 _MOST_OPS = 5
 _VERDICTS = ("violation", "tolerated", "exempt", "ok")
@@ -56,9 +56,14 @@ def _facts(explanation: Explanation) -> dict[str, str | None]:
     }
 
 
-def _explanation(page: Page, explanation: Explanation) -> None:
+def _explanation(page: Page, explanation: Explanation, total_us: float | None) -> None:
     op = explanation.op
-    page.heading(op.site, op.verdict, STYLES[op.verdict])
+    lost = (
+        f", loses about {duration(op.lost_us)}, {percent(100 * op.lost_us / total_us)}"
+        if op.lost_us and total_us
+        else ""
+    )
+    page.heading(op.site, op.verdict + lost, STYLES[op.verdict])
     for label, text in _facts(explanation).items():
         if text:
             page.paragraph(text, (f"{label}: ", "cyan"), 2)
@@ -93,11 +98,12 @@ def render_explanations(
     findings = ranked_findings(
         (each.op for each in explanations), report.measures()[0], report.summary.total_us
     )
-    render_ranking(page, report, findings, everything)
+    if len(explanations) > 1:  # one op's own heading says as much
+        render_ranking(page, report, findings, everything)
     ranked = sorted(
         explanations, key=lambda each: (-(each.op.lost_us or 0), _VERDICTS.index(each.op.verdict))
     )
     shown = ranked if everything else ranked[:_MOST_OPS]
     for explanation in shown:
-        _explanation(page, explanation)
+        _explanation(page, explanation, report.summary.total_us)
     page.more(len(ranked) - len(shown), "ops match")

@@ -9,7 +9,7 @@ from tensorcore_audit.cost.loss import is_slow_path
 from tensorcore_audit.model.problems import counted
 from tensorcore_audit.model.report import AdviceRecord, InputRecord, Measure, OpRecord, Report
 from tensorcore_audit.render.folding import PREDICTED, Folded, fold
-from tensorcore_audit.render.text import duration, percent
+from tensorcore_audit.render.text import dtype_text, duration, percent, shape_text, unit_text
 
 Status = Literal["FAIL", "tolerated", "backlog", "slow"]
 COSTLESS_PCT = 0.05
@@ -33,6 +33,11 @@ class Finding(NamedTuple):
         if self.lost_us is None:
             return "?"
         return ("≤" if self.row.first.healthy_us is None else "~") + duration(self.lost_us)
+
+    @property
+    def work(self) -> str:
+        op = self.row.first
+        return " ".join(filter(None, (op.mode, dtype_text(op), shape_text(op), unit_text(op))))
 
     @property
     def error(self) -> str:
@@ -106,6 +111,8 @@ class Rest(NamedTuple):
         sites = list(dict.fromkeys(each.row.site for each in self.findings))
         rest = len(sites[_MOST_SITES:])
         named = ", ".join(sites[:_MOST_SITES]) + (f" and {rest:,} more" if rest else "")
+        if len(self.findings) == 1:
+            named += f" ({self.findings[0].work})"
         return f"{counted(len(self.ops), 'op')}, losing {loss_of(self.findings)}: {named}"
 
 

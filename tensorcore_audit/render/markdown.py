@@ -9,7 +9,6 @@ from tensorcore_audit.model.problems import counted
 from tensorcore_audit.model.report import Coverage, Report
 from tensorcore_audit.model.views import Difference
 from tensorcore_audit.render.difference import (
-    MOVEMENTS,
     LikeChanges,
     ranked_changes,
     time_lines,
@@ -41,6 +40,10 @@ def escape(text: str) -> str:
     return _AUTOLINKED.sub(r"\g<0>&#8288;", escaped)
 
 
+def _sentence(text: str) -> str:
+    return escape(f"{text[0].upper()}{text[1:]}.")
+
+
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     listed = list(rows)
     lines = [f"| {' | '.join(map(escape, row))} |" for row in (header, *listed[:_MOST_ROWS])]
@@ -69,8 +72,6 @@ def _ops(rows: list[Folded], costs: Costs) -> str:
 
 
 def _finding_cells(number: int, finding: Finding) -> tuple[str, ...]:
-    op = finding.row.first
-    work = " ".join(filter(None, (dtype_text(op), shape_text(op), unit_text(op))))
     return (
         str(number),
         f"{finding.lost} {finding.error}".strip(),
@@ -78,7 +79,7 @@ def _finding_cells(number: int, finding: Finding) -> tuple[str, ...]:
         finding.status,
         finding.cause,
         finding.row.site,
-        work,
+        finding.work,
         f"{finding.row.calls:,}",
     )
 
@@ -88,20 +89,19 @@ def _what_to_fix(report: Report) -> Iterator[str]:
     if not findings:
         return
     shown, failing, others = shortlist(findings, _MOST_FINDINGS)
+    shown += (rest.findings[0] for rest in failing)  # so that each failing cause has its remedy
     yield "### What to fix"
     if total := total_line(report):
         yield escape(f"{total}.")
     if shown:
         header = ("#", "Lost", "Share", "Status", "Cause", "Site", "Work", "Calls")
         yield _table(header, (_finding_cells(number, each) for number, each in enumerate(shown, 1)))
+    if rest := [*(each for group in failing for each in group.findings[1:]), *others]:
+        yield escape(f"{others_line(rest)}.")
     numbers = defaultdict(list)
     for number, each in enumerate(shown, 1):
         numbers[each.remedy].append(str(number))
-    items = [f"**{', '.join(own)}:** {escape(remedy)}" for remedy, own in numbers.items()]
-    for rest in failing:
-        text = f"{rest.summary}. {rest.findings[0].remedy}"
-        items.append(f"**FAIL {rest.cause}:** {escape(text)}")
-    yield "\n".join(f"- {item}" for item in [*items, *([escape(others_line(others))] if others else [])])
+    yield from (escape(f"For {', '.join(own)}: {remedy}") for remedy, own in numbers.items())
     yield from map(escape, legend([each.row.first for each in shown or findings], report.inputs))
 
 
@@ -156,7 +156,7 @@ def _changes(ranked: list[LikeChanges], mark: str, *, names_inputs: bool) -> str
     def cells(like: LikeChanges) -> tuple[str, ...]:
         first = like.first
         site = f"{first.input}: {like.site}" if names_inputs else like.site
-        return like.delta(mark), MOVEMENTS[first.change], site[:_LONGEST_SITE], *like.sides, first.cause or ""
+        return like.delta(mark), first.change, site[:_LONGEST_SITE], *like.sides, first.cause or ""
 
     return _table(("Time", "Change", "Site", "Old", "New", "Cause"), map(cells, ranked))
 
@@ -168,8 +168,8 @@ def difference_to_markdown(difference: Difference) -> str:
     table = partial(_changes, mark=time_mark(difference), names_inputs=names_inputs)
     blocks = [
         f"## tensorcore-audit diff: {'PASS' if difference.passed else 'FAIL'}",
-        escape(f"{verdict[0].upper()}{verdict[1:]}."),
-        "\n".join(f"- {escape(line)}" for line in time_lines(difference)[:_OPEN_CHANGES]),
+        _sentence(verdict),
+        *(_sentence(line) for line in time_lines(difference)[:_OPEN_CHANGES]),
         table(ranked[:_OPEN_CHANGES]) if ranked else "No op moved.",
     ]
     if rest := ranked[_OPEN_CHANGES:]:

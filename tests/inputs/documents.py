@@ -27,6 +27,13 @@ def declared(match, unit):
     return {"match": match, "unit": unit, "reason": "We wrote it."}
 
 
-def policy(*exempt, require=(), kernel=(), name="exemptions.toml"):
+def policy(*exempt, require=(), kernel=(), budget=None, name="exemptions.toml"):
     tables = {"require": require, "exempt": exempt, "kernel": kernel}
-    return write(name, tomlkit.dumps({"version": 1} | {key: list(v) for key, v in tables.items() if v}))
+    return write(
+        name,
+        tomlkit.dumps(
+            {"version": 1}
+            | ({"budget": budget} if budget else {})
+            | {key: list(v) for key, v in tables.items() if v}
+        ),
+    )

@@ -22,8 +22,8 @@ def own_kernel(body, before="", flags=()):
     return [plan(linear(dtype="f16", kernels=["k"]), kernels=kernels)]
 
 
-def requiring_wgmma(op):
-    policy(require=[{"atoms": "wgmma"}])
+def requiring(op, **keys):
+    policy(require=[keys])
     return [plan(op)]
 
 
@@ -57,8 +57,9 @@ INPUTS = {
     Cause.SCALAR_KERNEL: lambda: own_kernel(DOT),
     Cause.BUILT_FOR_OLDER_ARCH: lambda: [fatbin(fatbin_entry("ptx", 75)), "--target", "A100"],
     Cause.EMULATED_MMA: lambda: own_kernel(VOLTA_MMA),
-    Cause.WRONG_ATOM: lambda: requiring_wgmma(linear(dtype="f16", kernels=[HGEMM])),
-    Cause.ATOM_UNKNOWN: lambda: requiring_wgmma(linear(dtype="f16")),
+    Cause.WRONG_ATOM: lambda: requiring(linear(dtype="f16", kernels=[HGEMM]), atoms="wgmma"),
+    Cause.ATOM_UNKNOWN: lambda: requiring(linear(dtype="f16"), atoms="wgmma"),
+    Cause.WRONG_DTYPE: lambda: requiring(linear(dtype="f16"), operands="bf16"),
     Cause.CANNOT_RUN: lambda: [plan(linear(dtype="f16", kernels=[HGEMM]), target="T4")],
     Cause.HOST_FALLBACK: lambda: quantised("MatMulInteger", models.U8),
     Cause.UNKNOWN_OP: lambda: [plan(linear(op="mystery"))],

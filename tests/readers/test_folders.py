@@ -66,7 +66,7 @@ def test_an_input_is_audited_whatever_it_is_called(folder, make):
         ("decode.json", trace_text := '{"traceEvents": [{"ph": "X", ', "bad-json"),
         ("decode.json", trace_text.encode("utf-16"), "UTF-8"),
         ("decode.json.zst", b"\x28\xb5\x2f\xfd\0\0", "unknown-format"),
-        ("decode.json.gz", gzip.compress(b"{}")[:12], "damaged-archive"),
+        ("decode.json.gz", gzip.compress(b"{}", mtime=0)[:12], "damaged-archive"),
         ("plan.json", '{"target": "H100", "ops": []}', 'did you mean "op"'),
         ("plan.toml", BAD_PLAN.replace("[[op]]", "[[ops]]"), 'did you mean "op"'),
         ("plan.toml", BAD_PLAN.replace("[[op]]", "[[layer]]"), "unknown-key"),

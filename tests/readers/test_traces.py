@@ -20,7 +20,8 @@ def test_a_trace_gives_ops_with_their_shapes_kernels_and_times():
         ("aten::relu", "memory", None, None, None, None, "memory", None),
         ("aten::mm", "matmul", "f16", 64, 256, 128, "tensor_core", None),
     ]
-    assert result.json["summary"] == {
+    summary = result.json["summary"]
+    assert {key: summary[key] for key in ("violations", "exempt", "launches", "flops", "time_us")} == {
         "violations": 1,
         "exempt": 0,
         "launches": 3,

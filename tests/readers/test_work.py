@@ -109,7 +109,15 @@ def test_a_mistake_in_a_table_is_refused_with_its_line(kind, table, keys, messag
 
 def test_rows_n_and_k_give_the_gemm_of_the_route_that_is_shown():
     op = only_op(plan(linear(dtype="f16", weights="s4", rows=[1, 512])))
-    assert op["work"] == {"type": "gemm", "m": 1, "n": 256, "k": 128, "batch": 1, "weights": "s4"}
+    assert op["work"] == {
+        "type": "gemm",
+        "m": 1,
+        "n": 256,
+        "k": 128,
+        "batch": 1,
+        "groups": None,
+        "weights": "s4",
+    }
 
 
 def test_memory_ops_and_shapeless_kernels_have_no_work():

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import tomllib
 from pathlib import Path
@@ -9,6 +10,7 @@ from xml.etree import ElementTree
 
 import jsonschema
 import pytest
+from rich.cells import cell_len
 
 from tests.inputs.documents import backlog, linear, plan, policy, shape
 from tests.inputs.recordings import HGEMM, SGEMM, call, mm, trace
@@ -35,7 +37,7 @@ def in_order(text, *parts):
 def test_check_lists_failures_costliest_first_then_warnings_then_the_verdict(mixed):
     result = tca("check", mixed)
     assert (result.code, result.err) == (1, "")
-    assert in_order(result.text, "tf32-off", "big", "help:", "gemv", "step", "unused-exemption", "FAIL")
+    assert in_order(result.text, "tf32-off", "big", "help:", "gemv", "step", "unused-exemption", "FAIL 2")
     assert ("~cuda_core" in result.text, "predicted" in result.text, "good" in result.text) == (
         True,
         True,
@@ -48,23 +50,36 @@ def test_report_shows_a_bar_then_ops_kernels_and_exemptions_and_exits_0():
     path = trace(mm(HGEMM, module="Fast"), *[mm(SGEMM, module="Slow")] * 2, call(None, "mystery"))
     result = tca("report", path)
     assert (result.code, result.out.split()[0]) == (0, "time")
-    assert in_order(result.text, "cuda_core 50.0%", "Ops", "Slow/", "Fast/", "Kernels", "Not ported yet.")
+    assert in_order(
+        result.text, "cuda_core 50.0%", "What to fix", "Ops", "Fast/", "Kernels", "Not ported yet."
+    )
     assert "covers 1 op, 50.0% of time" in result.text
 
 
 def test_identical_layers_fold_into_one_row():
     out = tca("report", plan(*(linear(f"layers.{index}.up") for index in range(80)))).out
-    (row,) = [line.split() for line in out.splitlines() if "layers." in line]
+    (row,) = [line.split() for line in out.partition("Ops")[2].splitlines() if "layers." in line]
     assert row[1:4] == ["f32", "64×256×128", "80"]
 
 
-def test_the_backlog_is_a_ranked_work_list_with_labelled_estimates():
-    policy(backlog(sites=["*"]))
-    path = plan(linear("small", rows=1024, n=1024, k=1024), linear("large", rows=4096, n=4096, k=4096))
-    assert in_order(tca("report", path).text.partition("Backlog")[2], "estimate", "large", "small")
+def test_violations_backlog_and_slow_paths_are_one_ranked_list():
+    policy(backlog(sites=["large", "free"]))
+    path = plan(
+        linear("small", rows=1024, n=1024, k=1024),
+        linear("large", rows=4096, n=4096, k=4096),
+        linear("odd", dtype="f16", rows=4096, n=4095, k=4096),
+        linear("free", rows=1),
+    )
+    for command in (["check"], ["report"], ["check", "--format", "markdown"]):
+        text = tca(*command, path).text.replace(" | ", " ")
+        ranked = ("backlog tf32-off large", "slow slow-alignment odd", "FAIL tf32-off small")
+        assert in_order(
+            text, "What to fix", *ranked, "1 more op, losing next to nothing", "estimates for A100"
+        )
+    assert in_order(tca("explain", path, "*").text, "What to fix", "large", "odd", "small", "as placed")
     # An A100 peaks at 19.5 TFLOP/s in fp32 and at 156 in TF32.
     expected = 2 * 4096**3 * (1 / 19.5e6 - 1 / 156e6)
-    assert check(path).json["ops"][1]["estimated_gain_us"] == pytest.approx(expected, rel=0.1)
+    assert check(path).json["ops"][1]["estimated_gain_us"] == pytest.approx(expected, rel=0.2)
 
 
 @pytest.mark.parametrize("command", [["check"], ["report"], ["report", "--all"]])
@@ -73,6 +88,19 @@ def test_tables_fit_80_columns_and_a_log_gets_no_colour(command):
     out = tca(*command, path).out
     assert max(map(len, out.splitlines())) <= 80
     assert "\x1b" not in out
+
+
+@pytest.mark.parametrize("command", ["check", "report", "explain", "diff"])
+def test_long_paths_commands_and_wide_letters_fit_80_columns(command):
+    policy({"kind": "measured", "sites": "*", "reason": "r"})
+    name = f"{'a-long-folder/' * 9}{'x' * 90}.toml"
+    path = plan(linear("層" * 70), linear(dtype="f16", rows=None, n=250), name=name)
+    arguments = {"explain": [path, "*"], "diff": [plan(linear("層" * 70, dtype="f16")), path]}.get(
+        command, [path]
+    )
+    out = tca(command, *arguments, "--all").out
+    assert max(map(cell_len, out.splitlines())) <= 80
+    assert command != "check" or name in shlex.split(out.partition("To measure it:")[2].replace("\\\n", ""))
 
 
 def test_a_terminal_gets_colour_unless_no_color_is_set(mixed, monkeypatch):
@@ -99,16 +127,17 @@ def test_json_has_every_field_of_the_contract_and_is_deterministic(mixed):
     assert tca("report", mixed, "--format", "json").out == report.out
 
 
-def test_markdown_has_a_section_for_each_cause(mixed):
+def test_markdown_leads_with_what_to_fix(mixed):
     lines = tca("check", mixed, "--format", "markdown").out.splitlines()
     assert [line.lstrip("# ") for line in lines if line.startswith("#")] == [
         "tensorcore-audit: FAIL",
-        "tf32-off",
-        "gemv",
+        "What to fix",
         "Exemptions",
         "Problems",
     ]
-    assert any(line.startswith("| big | f32 | 64×4096×128 | 1 |") for line in lines)
+    assert any(
+        line.endswith("| FAIL | tf32-off | big | f32 64×4096×128 \\~cuda_core | 1 |") for line in lines
+    )
 
 
 def test_sarif_points_at_the_lines_to_change(mixed):

@@ -48,7 +48,7 @@ def _work_text(ops: list[OpRecord]) -> str | None:
     return ", ".join(sorted(set(filter(None, map(text, ops))))[:3]) or None
 
 
-def _change(pair: Pair, clock: Clock, *, took_over: bool) -> Change | None:
+def _change(pair: Pair, clock: Clock, label: str, *, took_over: bool) -> Change | None:
     is_widened = _has_widened(pair)
     moved: Movement | None = "left" if took_over else movement(pair)
     if not moved and (is_widened or _has_grown(pair, clock)):
@@ -58,13 +58,11 @@ def _change(pair: Pair, clock: Clock, *, took_over: bool) -> Change | None:
     first, cause = (pair.new or pair.old)[0], next((op.cause for op in pair.new if op.cause), None)
     (old, new), (old_work, new_work) = map(described, pair), map(_work_text, pair)
     old_us, new_us = (each and round(each, 3) for each in clock.times(pair))
-    return Change(
-        moved, first.site, old, new, cause, first.input, old_work, new_work, is_widened, old_us, new_us
-    )
+    return Change(moved, first.site, old, new, cause, label, old_work, new_work, is_widened, old_us, new_us)
 
 
-def _input_time(inputs: Pair, clock: Clock, limit_pct: float | None) -> InputTime:
-    (old_us, new_us), untimed = clock.known_times(inputs), clock.more_untimed_calls(inputs)
+def _input_time(inputs: Pair, pairs: list[Pair], clock: Clock, limit_pct: float | None) -> InputTime:
+    (old_us, new_us), untimed = clock.known_times(inputs), sum(map(clock.more_untimed_calls, pairs))
     is_too_slow = limit_pct is not None and (
         new_us > old_us * (1 + limit_pct / 100) * (1 + 1e-9) or untimed > 0
     )
@@ -88,17 +86,18 @@ def compare(old: Report, new: Report, max_slowdown_pct: float | None = None) -> 
         clock = Clock.for_inputs(
             inputs, pairs, (_steps(inputs.old, old_steps), _steps(inputs.new, new_steps))
         )
+        label = (inputs.new or inputs.old)[0].input
         takers = set(find_takers(pairs, inputs))
         changes += filter(
-            None, (_change(pair, clock, took_over=at in takers) for at, pair in enumerate(pairs))
+            None, (_change(pair, clock, label, took_over=at in takers) for at, pair in enumerate(pairs))
         )
         if all(inputs) and any(clock.known_times(inputs)):  # a model that is new has not slowed down
-            times.append(_input_time(inputs, clock, max_slowdown_pct))
+            times.append(_input_time(inputs, pairs, clock, max_slowdown_pct))
     if max_slowdown_pct is not None and not times:
         raise refusal(
             Code.BAD_VALUE, "--max-slowdown needs times or shapes on both sides, and there are none"
         )
-    changes.sort(key=lambda each: -(each.delta_us or 0))
+    changes.sort(key=lambda each: -abs(each.delta_us or 0))
     return _difference(old, new, changes, times, max_slowdown_pct)
 
 
