@@ -83,8 +83,14 @@ class Op(Struct, frozen=True):
     is_bare_kernel: bool = False  # no op is known, so one kernel stands as the op
     is_kind_guessed: bool = False  # from a word in the name of a kernel of no known library
     is_dtype_guessed: bool = False  # from a kernel's name that may mean another
+    stem: str | None = None  # the site without a serial number that an unrelated edit may change or add
+    former_site: str | None = None  # what an earlier release called it, which `sites` still matches
     passes: float = 1.0  # how many times its work one call does, as a backward op does
     gap: str | None = None  # why the reader could not see its work, and what to do
+
+    @property
+    def sites(self) -> list[str]:
+        return [self.site, self.former_site] if self.former_site else [self.site]
 
     @property
     def gemm(self) -> Gemm:

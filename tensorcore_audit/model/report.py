@@ -93,6 +93,8 @@ class OpRecord(Struct, frozen=True):
     fitted_on: str | None = None  # the GPU whose measurements the estimate rests on
     operands: list[str] | None = None  # what its tensor cores multiply
     is_unfused: bool = False  # attention that is predicted to run as plain matmuls
+    stem: str | None = None  # the site without its serial number
+    former_site: str | None = None
     advice: tuple[AdviceRecord, ...] = ()
 
     @property

@@ -182,6 +182,8 @@ def op_record(judged: JudgedOp, run: AuditRun, advisor: SourceAdvisor) -> OpReco
         error_pct=price.error_pct,
         fitted_on=price.fitted_on,
         operands=_operands(placed, found),
+        stem=op.stem,
+        former_site=op.former_site,
         is_unfused=found.is_unfused,
         advice=tuple(AdviceRecord(str(code), message) for code, message in placed.advice),
     )

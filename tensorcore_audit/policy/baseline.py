@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -77,6 +77,10 @@ def _folded(sites: set[str]) -> tuple[str, ...]:
     return tuple(sorted(patterns))
 
 
+def _open_ended(patterns: Iterable[str]) -> tuple[str, ...]:
+    return tuple(each if globs.literal_runs(each)[-1] == "" else f"{each}*" for each in patterns)
+
+
 def _kernel_family(name: str) -> str:
     """Without the tile sizes and serial numbers, which change from run to run."""
     family, *rest = re.split(r"(?<=[a-z]_)(?:(?:tilesize)?\d+x\d+|\d+$)", short_name(name), maxsplit=1)
@@ -92,11 +96,13 @@ def _shape_patterns(ops: list[Op]) -> Iterator[tuple[str, ...]]:
 
 def _candidates(group: _Group, members: list[PlacedOp]) -> Iterator[Selectors]:
     """From the most readable to the most exact."""
-    sites = {each.op.site for each in members}
+    sites = {each.op.site for each in members if not each.op.stem}
+    # An unrelated edit renumbers these, so they are told apart by their shapes and never by their numbers.
+    stems = {each.op.stem for each in members if each.op.stem}
     kernels = (kernel for each in members for kernel in each.offending_kernels)
     families = tuple(sorted({_kernel_family(kernel.name) for kernel in kernels}))
     selectors = Selectors(
-        sites=() if group.by_kernel else _folded(sites),
+        sites=() if group.by_kernel else _folded(sites) + _open_ended(_folded(stems)),
         ops=(globs.escape(group.op),) if group.op else (),
         kernels=families if group.by_kernel else (),
         dtypes=(group.dtype,) if group.dtype else (),
@@ -104,7 +110,8 @@ def _candidates(group: _Group, members: list[PlacedOp]) -> Iterator[Selectors]:
         rows=group.rows,
     )
     yield selectors
-    selectors = structs.replace(selectors, sites=tuple(sorted(map(globs.escape, sites))))
+    exact = (*sorted(map(globs.escape, sites)), *_open_ended(sorted(map(globs.escape, stems))))
+    selectors = structs.replace(selectors, sites=exact)
     yield selectors
     for shapes in _shape_patterns([each.op for each in members]):
         yield structs.replace(selectors, shapes=shapes)

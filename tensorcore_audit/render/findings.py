@@ -168,6 +168,11 @@ def _estimate_note(ops: list[OpRecord], gpus: list[str]) -> str:
     )
 
 
+def _bound_note(ops: list[OpRecord]) -> str:
+    fix = " Pass --target for a closer one." if any(op.target is None for op in ops) else ""
+    return f"≤ marks a bound from the measured time, where the work, unit or GPU is not known.{fix}"
+
+
 def legend(ops: list[OpRecord], inputs: list[InputRecord]) -> list[str]:
     """What the marks on these ops mean."""
     notes = []
@@ -176,10 +181,5 @@ def legend(ops: list[OpRecord], inputs: list[InputRecord]) -> list[str]:
         gpus = dict.fromkeys(each.estimated_for or "" for each in inputs if each.input in labels)
         notes.append(_estimate_note(estimated, list(gpus)))
     if bounded := [op for op in ops if op.lost_us and op.healthy_us is None]:
-        fix = " Pass --target for a closer one." if any(op.target is None for op in bounded) else ""
-        notes.append(
-            f"≤ marks a bound from the measured time, where the work, unit or GPU is not known.{fix}"
-        )
-    if any(op.basis == "rule" for op in ops):
-        notes.append(PREDICTED)
-    return notes
+        notes.append(_bound_note(bounded))
+    return notes + [PREDICTED] * any(op.basis == "rule" for op in ops)

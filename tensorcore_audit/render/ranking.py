@@ -79,6 +79,13 @@ class _Ranking:
         self._details(rest.ops, (each.remedy for each in rest.findings), None)
 
 
+def _fails_for_nothing(findings: list[Finding]) -> bool:
+    failures = [each for each in findings if each.status == "FAIL"]
+    return bool(failures) and all(
+        each.is_costless and each.row.first.unit == "cuda_core" for each in failures
+    )
+
+
 def render_ranking(page: Page, report: Report, findings: list[Finding], everything: bool) -> None:
     if not findings:
         return
@@ -92,12 +99,7 @@ def render_ranking(page: Page, report: Report, findings: list[Finding], everythi
         ranking.failing(rest)
     if others:
         page.paragraph(f"{others_line(others)}; --all lists them", indent=2)
-    failures = [each for each in findings if each.status == "FAIL"]
-    if (
-        failures
-        and not report.has_budget
-        and all(each.is_costless and each.row.first.unit == "cuda_core" for each in failures)
-    ):
+    if not report.has_budget and _fails_for_nothing(findings):
         page.paragraph(_BUDGET_HINT, indent=2)
     page.gap()
     for note in legend([each.row.first for each in shown or findings], report.inputs):

@@ -83,13 +83,25 @@ def input_pairs(old: Report, new: Report) -> Iterator[Pair]:
     yield Pair(_together(before), _together(after))
 
 
-def op_pairs(inputs: Pair) -> Iterator[Pair]:
-    """Ops are paired by site and shape, and what is left over by site alone."""
+def _keys(inputs: Pair) -> list[Callable[[OpRecord], Hashable]]:
+    """From the closest likeness to the loosest."""
     by_target = any(len({op.target for op in ops}) > 1 for ops in inputs)
-    keys: tuple[Callable[[OpRecord], Hashable], ...] = (
-        lambda op: (op.site, by_target and op.target, op.mode, op.rows or op.m, op.n, op.k, op.batch),
-        lambda op: (op.site, by_target and op.target),
-    )
+    # A report from a release that gave no stems has its sites under their former names.
+    are_stems_shared = all(any(op.stem or op.former_site for op in ops) for ops in inputs)
+
+    def place(op: OpRecord) -> Hashable:
+        name = (op.stem or op.site) if are_stems_shared else (op.former_site or op.site)
+        return name, by_target and op.target
+
+    def sized(op: OpRecord) -> Hashable:
+        return place(op), op.mode, op.rows or op.m, op.n, op.k, op.batch
+
+    return [sized, place]
+
+
+def op_pairs(inputs: Pair) -> Iterator[Pair]:
+    """Ops are paired by site and shape, and what is left over by site alone. Serial numbers do not count."""
+    keys = _keys(inputs)
     rest = inputs
     for key in keys:
         groups: dict[Hashable, Pair] = defaultdict(lambda: Pair([], []))

@@ -45,7 +45,7 @@ class _Key(NamedTuple):
 
 
 _KEYS = (
-    _Key(lambda each: each.sites, lambda placed: [placed.op.site]),
+    _Key(lambda each: each.sites, lambda placed: placed.op.sites),
     _Key(lambda each: each.kernels, _kernels),
     _Key(lambda each: each.rows_by_columns, lambda placed: _known(columns_name(placed.op))),
     _Key(_row_patterns, lambda placed: _each_row(placed.op.rows)),

@@ -152,7 +152,7 @@ class Selectors(Struct, frozen=True, dict=True, cache_hash=True):
         if self.targets:
             yield "targets", target_matches(self.targets, scope.graph.target)
         if self.sites:
-            yield "sites", bool(self._site_set.matching(op.site))
+            yield "sites", bool(self._site_set.matching(*op.sites))
         if self.ops:
             yield "ops", _op_matches(self.ops, op, generous=generous)
         if self.kernels:

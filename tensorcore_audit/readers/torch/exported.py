@@ -158,12 +158,22 @@ class _Walker:
             self.problems.append(structs.replace(problem, severity="advice"))
         return dtype if dtype is self.autocast else None
 
-    def site(self, module: str, name: str, *, is_whole_layer: bool) -> str:
-        site = module
-        if not (module and is_whole_layer):
-            site = "/".join(filter(None, (module, name.removeprefix("aten::"))))
-        self.sites[site] += 1
-        return site if self.sites[site] == 1 else f"{site}#{self.sites[site]}"
+    def located(self, op: Op, module: str, *, is_whole_layer: bool) -> Op:
+        """Calls at one place are numbered in their order."""
+        is_layer = bool(module) and is_whole_layer
+        stem = (
+            module if is_layer else "/".join(filter(None, (module, (op.name or "").removeprefix("aten::"))))
+        )
+        self.sites[stem] += 1
+        if self.sites[stem] == 1:
+            return structs.replace(op, site=stem, stem=None if is_layer else stem)
+        return structs.replace(op, site=f"{stem}#{self.sites[stem]}", stem=stem)
+
+    def finished_ops(self) -> tuple[Op, ...]:
+        """A layer's first call has no fixed name either, if the layer is called again."""
+        return tuple(
+            op if op.stem or self.sites[op.site] < 2 else structs.replace(op, stem=op.site) for op in self.ops
+        )
 
     def record(
         self, node: saved.Node, name: str, graph: saved.Graph, scope: _Scope, *, is_layer: bool
@@ -173,7 +183,7 @@ class _Walker:
             kind = aten.kind_of(name)
             location = None if kind == "memory" else _location(node.metadata.stack_trace)
             self.ops.append(
-                Op(self.site(scope.module, name, is_whole_layer=False), name, kind, location=location)
+                self.located(Op("", name, kind, location=location), scope.module, is_whole_layer=False)
             )
             return
         arguments = {each.name: self.value(each.arg, graph, scope) for each in node.inputs}
@@ -181,9 +191,9 @@ class _Walker:
         autocast = scope.autocast if aten.is_autocast(name) and not node.target.endswith(".out") else None
         location = _location(node.metadata.stack_trace)
         for op in aten.build_ops("", name, known, aten.bind_named(known, arguments, out)):
-            site = self.site(scope.module, name, is_whole_layer=is_layer)
             dtype = autocast if autocast and op.dtype in AUTOCAST_INPUTS else op.dtype
-            self.ops.append(structs.replace(op, site=site, dtype=dtype, location=location))
+            op = structs.replace(op, dtype=dtype, location=location)
+            self.ops.append(self.located(op, scope.module, is_whole_layer=is_layer))
 
 
 def _decoded(data: memoryview, label: str) -> saved.Program:
@@ -234,7 +244,7 @@ def _graphs(program: saved.Program, label: str, options: ReadOptions) -> Iterato
             label,
             EXPORT.format,
             PYTORCH,
-            tuple(walker.ops),
+            walker.finished_ops(),
             framework_version=tuple(map(int, re.findall(r"\d{1,4}", program.torch_version)[:2])),
             dims=tuple(sorted((hints | overrides).items())),
             dim_names=tuple(sorted(names)),
