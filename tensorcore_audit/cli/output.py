@@ -13,6 +13,7 @@ import click
 if TYPE_CHECKING:
     from tensorcore_audit.render.page import Page
 
+_NEVER_REPORTS = (".toml", ".onnx", ".pt2", ".cu", ".cuh")
 _STDOUT = Path("-")
 _FORMAT_OF_SUFFIX = {".json": "json", ".md": "markdown", ".sarif": "sarif", ".xml": "junit"}
 
@@ -79,6 +80,9 @@ class Output(NamedTuple):
     def guard(self, inputs: Iterable[Path | None]) -> None:
         """`inputs` is gone through only if an output exists already."""
         existing = {_identity(path): path for path in self.outputs if path.is_file()}
+        for output in existing.values():
+            if output.suffix.lower() in _NEVER_REPORTS and output.stat().st_size:
+                raise click.UsageError(f"--output {output} would overwrite an input")
         for path in inputs if existing else ():
             if path and path.is_file() and _identity(path) in existing:
                 raise click.UsageError(f"--output {existing[_identity(path)]} would overwrite an input")

@@ -1,7 +1,9 @@
 """Items of a selector's list that could never match. One that this model merely lacks is none."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
@@ -33,12 +35,50 @@ def _dead_shape(item: str, _: _Entry) -> str | None:
     return "has a size that starts with 0" if any(size.startswith("0") for size in item.split("x")) else None
 
 
+def _as_in_a_shell(item: str) -> list[str]:
+    """What someone meant who took ?, [], {} or **/ for wildcards, or left a space at an end."""
+    meant = [item.strip(), item.strip().replace("**/", "")]
+    if braces := re.search(r"\{([^{}]*,[^{}]*)\}", item):
+        meant += [item.strip().replace(braces[0], each) for each in braces[1].split(",")]
+    return meant
+
+
+def _misread(item: str, values: Collection[str]) -> str | None:
+    if item == item.strip() and not re.search(r"[?\[{]|\*\*/", item):
+        return None
+    meant = _as_in_a_shell(item)
+    missed = (
+        each
+        for each in values
+        if not globs.matches(item, each) and any(fnmatchcase(each, one) for one in meant)
+    )
+    if item not in values and (value := next(missed, None)):
+        return f'does not match "{value}": the only wildcard is *, and spaces count'
+    return None
+
+
+def _mistyped(item: str, entry: _Entry, key: str, values: Collection[str]) -> str | None:
+    """Close to a value that the requirement leaves out, and by more than a number."""
+    if not isinstance(entry, Requirement) or item in values or "*" in item:
+        return None
+    listed = PatternSet(getattr(entry.selectors, key))
+    others = [
+        each
+        for each in values
+        if re.sub(r"\d", "", each) != re.sub(r"\d", "", item) and not listed.matching(each)
+    ]
+    hint = did_you_mean(item, others, cutoff=0.85)
+    return f"matches nothing here{hint}" if hint else None
+
+
 class _Checks:
     def __init__(self, policy: Policy, ops: Sequence[PlacedOp]) -> None:
         self._policy, self._ops = policy, ops
         self.by_key: dict[str, Callable[[str, _Entry], str | None]] = {
             "ops": self._dead_op,
             "inputs": self._dead_input,
+            "sites": self._dead_site,
+            "modes": self._dead_mode,
             "shapes": _dead_shape,
             "causes": lambda item, _: _among(item, [*Cause, *ADVICE_CODES], "cause"),
             "dtypes": lambda item, _: _among(item, _DTYPES, "dtype"),
@@ -76,19 +116,42 @@ class _Checks:
         return f"is no kind or op{hint or '; the kinds are ' + ', '.join(CONTRACTIONS)}"
 
     @cached_property
+    def _sites(self) -> set[str]:
+        return {each.op.site for each in self._ops}
+
+    @cached_property
+    def _modes(self) -> set[str]:
+        return {each.op.mode.lower() for each in self._ops if each.op.mode}
+
+    def _dead_site(self, item: str, entry: _Entry) -> str | None:
+        """A site may hold brackets of its own, so only a requirement, which would fail open, is checked."""
+        return _misread(item, self._sites) if isinstance(entry, Requirement) else None
+
+    def _dead_mode(self, item: str, entry: _Entry) -> str | None:
+        return _misread(item.lower(), self._modes) or _mistyped(item.lower(), entry, "modes", self._modes)
+
+    @cached_property
+    def _inputs(self) -> set[str]:
+        return set(self._inputs_by_spelling.values())
+
+    @cached_property
     def _inputs_by_spelling(self) -> dict[str, str]:
         paths = {
             relative_path(label, self._policy.folder) for label in {each.graph.input for each in self._ops}
         }
         return {name.lower(): name for path in paths for name in (path, f"./{path}", Path(path).name)}
 
-    def _dead_input(self, item: str, _: _Entry) -> str | None:
+    def _dead_input(self, item: str, entry: _Entry) -> str | None:
         literal = "*".join(globs.literal_runs(item))
+        # Unlike Path's, these say no to a name that no file could have.
+        if os.path.isdir(self._policy.folder / literal):  # noqa: PTH112
+            return self._folder_advice(literal)
+        if os.path.exists(self._policy.folder / literal):  # noqa: PTH110
+            return None
         meant = self._inputs_by_spelling.get(literal.replace("\\", "/").lower())
-        if meant and meant != literal and not (self._policy.folder / literal).exists():
+        if meant and meant != literal:
             return f'is not how the input is spelled; did you mean "{meant}"?'
-        is_folder = not item.endswith("*") and "*" not in item and (self._policy.folder / literal).is_dir()
-        return self._folder_advice(literal) if is_folder else None
+        return _misread(item, self._inputs) or _mistyped(item, entry, "inputs", self._inputs)
 
     def _folder_advice(self, folder: str) -> str | None:
         """A folder's name stands only for the device code that is given through it."""

@@ -7,6 +7,7 @@ from tensorcore_audit.pipeline.run import AuditRun
 from tensorcore_audit.policy.cover import Use
 from tensorcore_audit.policy.entries import Exemption
 from tensorcore_audit.policy.scopes import unaudited_inputs
+from tensorcore_audit.readers.folders import is_named_like_input
 
 
 class Pruning(NamedTuple):
@@ -34,7 +35,10 @@ def _loose_entries(run: AuditRun) -> list[Exemption]:
 
 def plan_pruning(run: AuditRun, *, tighten: bool) -> Pruning:
     entries = [*run.unused, *(_loose_entries(run) if tighten else ())]
-    others, pruning = unaudited_inputs(entries, run.policy, run.graphs), Pruning([], [], [])
+    others, pruning = (
+        unaudited_inputs(entries, run.policy, run.graphs, is_named_like_input),
+        Pruning([], [], []),
+    )
     for entry in entries:
         use = run.use.get(entry.position)
         if entry.position in others:

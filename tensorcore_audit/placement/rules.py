@@ -97,7 +97,11 @@ def _predict(op: Op, rows: Rows | None, setting: Setting) -> Placement:
     if op.dispatch is Dispatch.ON_HOST:
         return Placement("unknown", cause=Cause.HOST_FALLBACK)
     cause = known_cause(op, rows, setting)
-    if op.dispatch is Dispatch.EITHER_UNIT and cause is not Cause.NO_TENSOR_CORES:
+    # No backend takes attention in a quantised type.
+    is_uncertain = op.dispatch is Dispatch.EITHER_UNIT or (
+        op.dispatch in _BACKENDS and op.dtype is not None and op.dtype.bits < 16
+    )
+    if is_uncertain and cause is not Cause.NO_TENSOR_CORES:
         return Placement("unknown", cause=Cause.UNCERTAIN_PATH)
     if cause:
         return Placement("cuda_core", "rule", cause=cause)

@@ -81,6 +81,13 @@ def _open_ended(patterns: Iterable[str]) -> tuple[str, ...]:
     return tuple(each if globs.literal_runs(each)[-1] == "" else f"{each}*" for each in patterns)
 
 
+def _site_patterns(ops: list[Op]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Folded, and one by one. An edit renumbers sites that have a stem, so only shapes tell those apart."""
+    sites, stems = {op.site for op in ops if not op.stem}, {op.stem for op in ops if op.stem}
+    exact = (*sorted(map(globs.escape, sites)), *_open_ended(sorted(map(globs.escape, stems))))
+    return _folded(sites) + _open_ended(_folded(stems)), exact
+
+
 def _kernel_family(name: str) -> str:
     """Without the tile sizes and serial numbers, which change from run to run."""
     family, *rest = re.split(r"(?<=[a-z]_)(?:(?:tilesize)?\d+x\d+|\d+$)", short_name(name), maxsplit=1)
@@ -96,13 +103,11 @@ def _shape_patterns(ops: list[Op]) -> Iterator[tuple[str, ...]]:
 
 def _candidates(group: _Group, members: list[PlacedOp]) -> Iterator[Selectors]:
     """From the most readable to the most exact."""
-    sites = {each.op.site for each in members if not each.op.stem}
-    # An unrelated edit renumbers these, so they are told apart by their shapes and never by their numbers.
-    stems = {each.op.stem for each in members if each.op.stem}
+    folded, exact = _site_patterns([each.op for each in members])
     kernels = (kernel for each in members for kernel in each.offending_kernels)
     families = tuple(sorted({_kernel_family(kernel.name) for kernel in kernels}))
     selectors = Selectors(
-        sites=() if group.by_kernel else _folded(sites) + _open_ended(_folded(stems)),
+        sites=() if group.by_kernel else folded,
         ops=(globs.escape(group.op),) if group.op else (),
         kernels=families if group.by_kernel else (),
         dtypes=(group.dtype,) if group.dtype else (),
@@ -110,7 +115,6 @@ def _candidates(group: _Group, members: list[PlacedOp]) -> Iterator[Selectors]:
         rows=group.rows,
     )
     yield selectors
-    exact = (*sorted(map(globs.escape, sites)), *_open_ended(sorted(map(globs.escape, stems))))
     selectors = structs.replace(selectors, sites=exact)
     yield selectors
     for shapes in _shape_patterns([each.op for each in members]):

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from tensorcore_audit.files.folders import all_files
@@ -43,23 +43,26 @@ class Scopes:
         )
 
 
-def _others_by_pattern(patterns: list[str], folder: Path, graphs: Sequence[Graph]) -> dict[str, Path]:
+def _others_by_pattern(
+    patterns: list[str], folder: Path, graphs: Sequence[Graph], is_input: Callable[[Path], bool]
+) -> dict[str, Path]:
     audited = {os.path.realpath(graph.input) for graph in graphs}
     suffixes = {Path(path).suffix for path in audited}
     matcher, found = InputPatterns(patterns, folder), dict[str, Path]()
     for path in all_files(folder):
-        if path.suffix in suffixes and os.path.realpath(path) not in audited and path.name != FILE_NAME:
+        is_like = path.suffix in suffixes or is_input(path)
+        if is_like and os.path.realpath(path) not in audited and path.name != FILE_NAME:
             for pattern in matcher.matching(str(path)):
                 found.setdefault(pattern, path)
     return found
 
 
 def unaudited_inputs(
-    entries: Sequence[Exemption], policy: Policy, graphs: Sequence[Graph]
+    entries: Sequence[Exemption], policy: Policy, graphs: Sequence[Graph], is_input: Callable[[Path], bool]
 ) -> dict[int, Path]:
-    """By entry: a file like those of this run, which its `inputs` also match and which was not audited."""
+    """By entry: an input that its `inputs` also match, and that was not audited."""
     wide = [each for entry in entries for each in entry.selectors.inputs if "*" in each or "/" not in each]
-    others = _others_by_pattern(wide, policy.folder, graphs) if wide else {}
+    others = _others_by_pattern(wide, policy.folder, graphs, is_input) if wide else {}
     return {
         entry.position: others[each] for entry in entries for each in entry.selectors.inputs if each in others
     }

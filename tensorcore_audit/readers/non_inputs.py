@@ -1,5 +1,6 @@
 """Files that are given as inputs by mistake, and what to give instead."""
 
+import re
 import shlex
 
 from tensorcore_audit.model.codes import Code
@@ -15,6 +16,9 @@ EXPORT_COMMANDS = {
     ".engine": "trtexec --loadEngine={path} --profilingVerbosity=detailed "
     "--exportLayerInfo={stem}.graph.json",
 }
+_SUMMARY = (
+    "For Nsight Systems, export the kernel summary:\nnsys stats --report cuda_gpu_kern_sum --format csv RUN"
+)
 _REPORT_MAGICS = {b"NVIDIA Tegra Profiler Report": ".nsys-rep", b"NVR\0": ".ncu-rep", b"ftrt": ".engine"}
 
 
@@ -43,6 +47,8 @@ def known_mistake(file: InputFile) -> AuditError | None:
     if tensorrt.is_profile(file):
         message = "this is a TensorRT profile; give the .graph.json beside it"
         return refusal(Code.UNKNOWN_FORMAT, message, file.path)
+    if re.search(rb'"Total Time \(\w+\)"\s*:', file.head):
+        return refusal(Code.NEEDS_EXPORT, f"this is a report of `nsys stats` as JSON. {_SUMMARY}", file.path)
     return None
 
 
@@ -52,5 +58,8 @@ def unrecognised(file: InputFile) -> AuditError:
     if "schema" in file.json_keys:
         message = "this is output of ours, not an input; `diff` reads saved reports"
         return refusal(Code.UNKNOWN_FORMAT, message, file.path)
+    if re.search(rb"==PROF==|Total Time \(\w+\)", file.head):
+        message = f"this is one of Nsight's reports, but not as CSV. Give ncu --csv. {_SUMMARY}"
+        return refusal(Code.NEEDS_EXPORT, message, file.path)
     *others, last = dict.fromkeys(reader.description for reader in READERS)
     return refusal(Code.UNKNOWN_FORMAT, f"not {', '.join(others)} or {last}", file.path)

@@ -68,3 +68,14 @@ def test_a_kernel_that_moves_to_another_file_is_still_followed():
     assert tca("diff", "old", "new", "--format", "json").json["changes"] == []
     cubin("new/b.cubin", text=SOURCE.replace(">= 800", ">= 900"))
     assert tca("diff", "old", "new").code == 1
+
+
+def test_renamed_inputs_pair_by_what_they_hold():
+    for name, dtype, sizes in (
+        ("old/llama", "f16", LARGE),
+        ("old/bert", "f32", SMALL),
+        ("new/llama3", "f32", LARGE),
+        ("new/roberta", "f16", SMALL),
+    ):
+        plan(("mm", dtype, sizes), name=f"{name}.toml")
+    assert tca("diff", "old", "new").code == 1

@@ -114,6 +114,10 @@ def test_an_input_reached_through_a_link_is_the_same_input(pattern, given):
         ({"ops": ["aten::linaer", "attention"]}, 'did you mean "aten::linear"'),
         ({"ops": ["matmuls*", "attention"]}, "is no kind or op"),
         ({"dtypes": ["float*", "f16"]}, "is no dtype"),
+        ({"sites": ["attn", "u?"]}, "the only wildcard is *"),
+        ({"sites": ["attn", "{up,down}"]}, "the only wildcard is *"),
+        ({"sites": ["attn", " up"]}, "spaces count"),
+        ({"inputs": ["models/**/*.toml", "plan.*"]}, "the only wildcard is *"),
         ({"shapes": ["064x256x128", "*x128x64"]}, "starts with 0"),
         ({"inputs": ["models/Plan.toml", "*.toml"]}, 'did you mean "models/plan.toml"'),
         ({"inputs": ["models\\plan.toml", "*.toml"]}, 'did you mean "models/plan.toml"'),
@@ -214,3 +218,13 @@ def test_an_idle_declaration_is_a_warning_only_where_there_are_kernels():
     policy(kernel=[declared("nothing*", "memory"), declared("ours", "memory")])
     assert check(trace(call(None, "ours"))).codes == ["unused-kernel"]
     assert check(plan(HEALTHY)).codes == []
+
+
+def test_a_mistyped_mode_or_input_is_a_warning():
+    policy(require=[{"modes": ["decode", "prefil"]}, {"inputs": ["plan.toml", "second.tmol"]}])
+    paths = plan(HEALTHY | {"mode": "decode"}), plan(linear(mode="prefill"), name="second.toml")
+    assert check(*paths).codes == ["never-matches"] * 2
+
+
+def test_attention_in_a_quantised_type_is_not_taken_to_be_fused():
+    assert only_op(plan(linear(op="attention", dtype="s8")))["cause"] == "uncertain-path"

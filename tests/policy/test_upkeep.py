@@ -59,3 +59,10 @@ def test_prune_takes_a_whole_string_whose_last_line_looks_like_a_comment():
     policy = write("exemptions.toml", "version = 1\n" + entry.format("mm").rstrip() + entry.format("gone"))
     tca("prune", plan(("mm", "f32", LARGE)))
     assert policy.read_text() == "version = 1\n" + entry.format("mm")
+
+
+def test_prune_keeps_an_entry_whose_pattern_covers_an_input_of_another_format():
+    policy = write("exemptions.toml", text := '[[exempt]]\nkind = "backlog"\ninputs = "m/*"\nreason = "r"\n')
+    write("m/trace.json", "{}")
+    tca("prune", plan(("mm", "f16", LARGE), name="m/a.toml"))
+    assert policy.read_text() == text

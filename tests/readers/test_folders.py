@@ -1,6 +1,7 @@
 """Every file in a folder is audited, refused or listed as skipped."""
 
 import gzip
+import shutil
 from pathlib import Path
 
 import pytest
@@ -43,6 +44,7 @@ def folder(request):
         lambda: nsys_export((None, SGEMM), name="runs/run.db"),
         lambda: write("runs/k.tsv", SUMMARY.replace(",", "\t")),
         lambda: write("runs/stats.txt", f"Generating...\n{SUMMARY}"),
+        lambda: write("runs/chatty.csv", "step done\n" * 20_000 + SUMMARY),
         lambda: write("runs/PLAN.TOML", BAD_PLAN),
         lambda: write("runs/plan.txt", BAD_PLAN),
         lambda: models.mlp(rows=1, name="runs/model.bin"),
@@ -76,6 +78,9 @@ def test_an_input_is_audited_whatever_it_is_called(folder, make):
         ("plan.toml", 'target = "H1', "bad-syntax"),
         ("k.csv", SUMMARY.encode("utf-16"), "UTF-8"),
         ("k.csv", "Time (%),Total Ti", "unknown-format"),
+        ("model.onnx.dvc", "outs: []", "dvc pull"),
+        ("stats.json", '[{"Total Time (ns)": 1, "Name": "k"}]', "--format csv"),
+        ("stats.txt", " Time (%)  Total Time (ns)  Name\n", "--format csv"),
         ("m.engine", "?", "trtexec"),
         ("orphan.profile.json", '[{"name": "a", "averageMs": 1}]', "give the .graph.json"),
     ],
@@ -141,3 +146,28 @@ def test_an_entry_for_a_folder_of_device_code_has_one_cap_for_all_its_files():
     assert check("kern", "--strict").code == 0
     cubin("kern/c.cubin")
     assert check("kern").code == 1
+
+
+@pytest.mark.parametrize("kind", ["zip", "gztar"])
+def test_an_archive_of_inputs_is_refused(folder, kind):
+    trace(mm(SGEMM), name="packed/bad.json")
+    shutil.make_archive("runs/old", kind, "packed")
+    assert "unpack it" in refusal("check", folder)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("vocab.json", '{"site": 1, "ph": 2, "op": 3, "Layers": 4}'),
+        ("trainer_state.json", '{"loss": NaN}'),
+        (".vscode/settings.json", '{\n// wide\n"a": 1}'),
+        ("pyproject.toml", '[project.urls]\nsite = "x"\n'),
+        ("metrics.csv", "Epoch,Total Time\n1,2\n"),
+        ("good.nsys-rep", "?"),
+        ("good_cuda_api_sum.csv", "Time (%),Total Time (ns),Num Calls,Name\n"),
+    ],
+)
+def test_what_else_lies_beside_real_inputs_is_no_obstacle(folder, name, content):
+    write(folder / name, content)
+    result = check(folder, "--strict")
+    assert (result.code, [each["file"] for each in result.json["skipped"]]) == (0, [f"runs/{name}"])

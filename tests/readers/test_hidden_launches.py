@@ -112,3 +112,22 @@ def test_spaces_inside_a_headers_quotes_are_ignored():
     preamble, header, rows = path.read_text().split("\n", 2)
     path.write_text("\n".join([preamble, header.replace('",', ' ",'), rows]))
     assert only_op(path)["unit"] == "cuda_core"
+
+
+def test_a_capture_that_never_ends_excuses_nothing():
+    begun = host_call("cudaStreamBeginCapture_v10000", 150_000, 98)
+    assert check(nsys_export(("run", HGEMM), ("later", HGEMM), then=LOSE_SECOND + begun)).code == 1
+
+
+def test_a_kernel_that_nsight_compute_failed_to_profile_is_unknown():
+    path = ncu_long((HGEMM, {}))
+    path.write_text(f'{path.read_text()}==ERROR== Failed to profile "my_gemm" in process 77\n')
+    result = check(path)
+    assert (result.code, result.codes, result.json["ops"][1]["site"]) == (1, ["partial-recording"], "my_gemm")
+
+
+def test_joined_exports_keep_launches_of_one_id_apart():
+    idle, busy = (
+        ncu_long(("k_gemm", {TENSOR_PIPE: value}), capability="8.9").read_text() for value in (0, 1)
+    )
+    assert check(write("both.csv", idle + busy)).code == 1

@@ -41,11 +41,25 @@ def _take_same_paths(old: _OpsByInput, new: _OpsByInput) -> Iterator[Pair]:
                 yield Pair(old.pop(labels[0]), new.pop(after[ending][0]))
 
 
-def _take_renamed(old: _OpsByInput, new: _OpsByInput) -> Iterator[Pair]:
-    """Such as the ranks of one job. They pair in the order of their names, where they share a site."""
-    for before, after in zip(sorted(old), sorted(new), strict=False):
-        if not {op.site for op in old[before]}.isdisjoint(op.site for op in new[after]):
-            yield Pair(old.pop(before), new.pop(after))
+def _take_alike(
+    old: _OpsByInput, new: _OpsByInput, likeness: Callable[[OpRecord], Hashable]
+) -> Iterator[Pair]:
+    """Renamed inputs that hold the same ops. Several such, as the ranks of one job are, pair in order."""
+    groups: dict[Hashable, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+    for side, inputs in enumerate((old, new)):
+        for label in sorted(inputs):
+            groups[frozenset(map(likeness, inputs[label]))][side].append(label)
+    for before, after in groups.values():
+        yield from (Pair(old.pop(was), new.pop(now)) for was, now in zip(before, after, strict=False))
+
+
+def _take_most_shared(old: _OpsByInput, new: _OpsByInput) -> Iterator[Pair]:
+    """Renamed and edited too. Only inputs that share most of their sites are taken for one."""
+    before, after = ({label: {op.site for op in ops} for label, ops in side.items()} for side in (old, new))
+    shares = ((len(a & b) / len(a | b), was, now) for was, a in before.items() for now, b in after.items())
+    for _, was, now in sorted((each for each in shares if each[0] > 0.5), key=lambda each: -each[0]):
+        if was in old and now in new:
+            yield Pair(old.pop(was), new.pop(now))
 
 
 def _together(inputs: _OpsByInput) -> list[OpRecord]:
@@ -78,8 +92,9 @@ def input_pairs(old: Report, new: Report) -> Iterator[Pair]:
     if old_code and new_code:
         yield from _device_code_pairs(_take(before, old_code), _take(after, new_code))
     yield from _take_same_paths(before, after)
-    if len(before) == len(after) or min(len(before), len(after)) > 1:
-        yield from _take_renamed(before, after)
+    yield from _take_alike(before, after, lambda op: (op.site, op.rows or op.m, op.n, op.k))
+    yield from _take_alike(before, after, lambda op: op.site)
+    yield from _take_most_shared(before, after)
     yield Pair(_together(before), _together(after))
 
 

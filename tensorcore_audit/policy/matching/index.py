@@ -11,18 +11,28 @@ from tensorcore_audit.policy.matching.patterns import PatternSet
 from tensorcore_audit.policy.matching.selectors import Scope, Selectors, kernel_names, op_names
 from tensorcore_audit.policy.matching.shapes import columns_name
 
-_FEW_ROWS = 16  # a wider range is not filed row by row
+_SCALES = (0, 3, 6, 9, 12, 16)  # rows are filed in blocks of 2 to these powers
+_MOST_BLOCKS = 16
 
 
-def _each_row(rows: Rows | None) -> list[str] | None:
-    if not rows or rows.last - rows.first >= _FEW_ROWS:
-        return None
-    return list(map(str, range(rows.first, rows.last + 1)))
+def _blocks(rows: Rows, scale: int) -> list[str] | None:
+    first, last = rows.first >> scale, rows.last >> scale
+    return [f"{scale}:{block}" for block in range(first, last + 1)] if last - first < _MOST_BLOCKS else None
 
 
 def _row_patterns(selectors: Selectors) -> Collection[str]:
-    in_shapes = [each.lstrip("0") for patterns in selectors.rows_by_columns.values() for each in patterns]
-    return _each_row(selectors.rows) or (in_shapes if all(map(str.isdecimal, in_shapes)) else ())
+    """In the smallest blocks of which it takes few."""
+    if rows := selectors.rows:
+        return next(filter(None, (_blocks(rows, scale) for scale in _SCALES)), ())
+    in_shapes = [each for patterns in selectors.rows_by_columns.values() for each in patterns]
+    return [f"0:{each.lstrip('0')}" for each in in_shapes] if all(map(str.isdecimal, in_shapes)) else ()
+
+
+def _row_texts(placed: PlacedOp) -> list[str] | None:
+    rows = placed.op.rows
+    if not rows or not _blocks(rows, 0):
+        return None
+    return [block for scale in _SCALES for block in _blocks(rows, scale) or ()]
 
 
 def _known(text: str | None) -> list[str] | None:
@@ -48,7 +58,7 @@ _KEYS = (
     _Key(lambda each: each.sites, lambda placed: placed.op.sites),
     _Key(lambda each: each.kernels, _kernels),
     _Key(lambda each: each.rows_by_columns, lambda placed: _known(columns_name(placed.op))),
-    _Key(_row_patterns, lambda placed: _each_row(placed.op.rows)),
+    _Key(_row_patterns, _row_texts),
     _Key(
         lambda each: [*map(str.lower, each.modes)],
         lambda placed: _known(placed.op.mode and placed.op.mode.lower()),

@@ -20,8 +20,16 @@ def _has_nsight_tables(file: InputFile) -> bool:
     return _is_database(file) and bool(re.search(rb"CUPTI_ACTIVITY_KIND|StringIds", file.data))
 
 
-def _starts_with_column(column: str, file: InputFile) -> bool:
-    return find_header(file.narrow_head.decode(errors="replace"), column) is not None
+def _has_column(column: str, file: InputFile) -> bool:
+    """A program's own output may come first, at any length."""
+    if not file.is_text:
+        return False
+    found = re.finditer(column.encode(), file.data)
+    texts = (
+        file.narrow_head,
+        *(bytes(file.data[max(each.start() - 4, 0) : each.end() + 4]) for each in found),
+    )
+    return any(find_header(text.decode(errors="replace"), column) for text in texts)
 
 
 def _is_compute_report(file: InputFile) -> bool:
@@ -62,7 +70,7 @@ COMPUTE_REPORT = Reader(
     _DESCRIPTION,
     _is_compute_report,
     f"{__name__}.ncu",
-    partial(_starts_with_column, COMPUTE_COLUMN),
+    partial(_has_column, COMPUTE_COLUMN),
 )
 SYSTEMS_SUMMARY = Reader(
     InputFormat(
@@ -78,5 +86,5 @@ SYSTEMS_SUMMARY = Reader(
     _DESCRIPTION,
     _is_summary,
     f"{__name__}.nsys_summary",
-    partial(_starts_with_column, SUMMARY_COLUMN),
+    partial(_has_column, SUMMARY_COLUMN),
 )

@@ -39,6 +39,7 @@ class Table:
         self._skipped = text.count("\n", 0, header.offset)
         lines = io.StringIO(text[header.offset :], newline="")
         self._reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True)
+        self.part = 0  # how often the header has come again, as where exports were joined
         self.columns = [cell.lower() for cell in next(self._cells(), [])]
 
     def error(self, message: str, code: Code = Code.BAD_INPUT) -> AuditError:
@@ -59,7 +60,9 @@ class Table:
         for cells in self._cells():
             if len(cells) < least or any(cells[len(self.columns) :]):
                 raise self.error(f"the row has {len(cells)} cells, and the header {len(self.columns)}")
-            if [cell.lower() for cell in cells] != self.columns:
+            if [cell.lower() for cell in cells] == self.columns:
+                self.part += 1
+            else:
                 yield dict(zip(self.columns, cells, strict=False))
 
     def number(self, cell: str) -> float:

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from tensorcore_audit.frameworks import PYTORCH
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.graph import Counters, Graph, Kernel, Op
+from tensorcore_audit.model.problems import Problem
 from tensorcore_audit.model.targets import Target, device_target
 from tensorcore_audit.readers.common.options import ReadOptions
 from tensorcore_audit.readers.common.reader import InputFile
@@ -23,6 +25,8 @@ _WORKLOADS = {
     "range": _ONE_BY_ONE.format("--replay-mode kernel"),
     "cmdlist": _ONE_BY_ONE.format("--replay-mode kernel"),
 }
+_ERROR = re.compile(r"^==ERROR== *([^\r\n]*)", re.MULTILINE)
+_FAILED = re.compile(r'Failed to profile (?:kernel )?"([^"]+)"')
 _DEVICE_NAME = "device__attribute_display_name"
 
 
@@ -59,7 +63,7 @@ def _launches(table: Table) -> list[_Launch]:
     for row, readings in _readings(table):
         if not row["kernel name"]:
             raise table.error("the row names no kernel")
-        key = (row["id"], row.get("process id", ""), row["kernel name"])
+        key = (str(table.part), row["id"], row.get("process id", ""), row["kernel name"])
         launch = launches.setdefault(key, _Launch(row["kernel name"], row.get("cc", "")))
         for metric, unit, value in readings:
             if value.lower() in ("", "n/a", "nan"):
@@ -84,7 +88,7 @@ def _ops(launches: list[_Launch]) -> Iterator[Op]:
     for (name, _), members in groups.items():
         times = [time for time, _ in members if time is not None]
         time_us = sum(times) if times else None
-        if remedy := _WORKLOADS.get(name.lower()):
+        if remedy := _WORKLOADS.get(re.sub(r"^.*/| *\(\d+\)$", "", name.lower())):
             yield Op(name, None, "unknown", count=len(members), kernels=(), time_us=time_us, gap=remedy)
         else:
             yield kernel_op(Kernel(name, len(members), time_us, counters=members[0][1]))
@@ -93,6 +97,18 @@ def _ops(launches: list[_Launch]) -> Iterator[Op]:
 def read(file: InputFile, options: ReadOptions) -> list[Graph]:
     launches = _launches(open_table(file, COMPUTE_COLUMN))
     target, problems = weakest(filter(None, (each.target for each in launches)), file.label)
-    return [
-        Graph(file.label, COMPUTE_REPORT.format, PYTORCH, tuple(_ops(launches)), target, problems=problems)
-    ]
+    ops, errors = list(_ops(launches)), list(dict.fromkeys(_ERROR.findall(file.text)))
+    for name in dict.fromkeys(name for error in errors for name in _FAILED.findall(error)):
+        ops.append(
+            Op(
+                name,
+                None,
+                "unknown",
+                kernels=(),
+                gap="Nsight Compute failed to profile it. Profile it again.",
+            )
+        )
+    problems += tuple(
+        Problem.of(Code.PARTIAL_RECORDING, f"Nsight Compute says: {each}", file.path) for each in errors[:1]
+    )
+    return [Graph(file.label, COMPUTE_REPORT.format, PYTORCH, tuple(ops), target, problems=problems)]

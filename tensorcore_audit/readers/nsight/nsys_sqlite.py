@@ -70,13 +70,19 @@ class _Export:
 
     def _read_launches(self) -> None:
         ran = {run.correlation for run in (*self.timeline.kernels, *self.timeline.whole_graphs)}
+        captures = []
         has_result = "returnValue" in _columns(self._database, _LAUNCHES)
         columns = f"start, end, globalTid, correlationId, nameId, {'returnValue' if has_result else 0}"
         for start, end, thread, correlation, name, failed in self._rows(_LAUNCHES, columns):
             key, call = ((thread or 0) >> _THREAD_BITS, correlation), self._strings.get(name, "")
-            self.timeline.note_capture(call, start)
+            if not failed and "Capture" in call:
+                captures.append((start, call, key[0]))
             if key in ran or (is_launch(call) and not failed):
-                self.timeline.launches[thread].append(HostLaunch((start + end) / 2, key, "Graph" in call))
+                self.timeline.launches[thread].append(
+                    HostLaunch((start + end) / 2, key, "Graph" in call, key[0])
+                )
+        for start, call, process in sorted(captures):
+            self.timeline.note_capture(call, start, process)
 
     def _read_ranges(self) -> None:
         columns = "start, end, globalTid, text, textId"
@@ -89,6 +95,13 @@ class _Export:
                 self.timeline.spans[thread].append(Span(start, end, op[1] if op else label, "op", label))
             elif label:
                 self.timeline.spans[thread].append(Span(start, end, label, "annotation"))
+
+
+def _loss_notices(database: sqlite3.Connection) -> list[str]:
+    if "text" not in _columns(database, "DIAGNOSTIC_EVENT"):
+        return []
+    query = "SELECT DISTINCT text FROM DIAGNOSTIC_EVENT WHERE text LIKE '%not all CUDA events%'"
+    return [str(text) for (text,) in database.execute(query)]
 
 
 def _devices(database: sqlite3.Connection, has_kernels: bool) -> list[tuple[str, int, int]]:
@@ -117,12 +130,16 @@ def read(file: InputFile, options: ReadOptions) -> list[Graph]:
             if not timeline.kernels and not timeline.whole_graphs:
                 raise refusal(Code.NO_KERNEL_EVENTS, f"no GPU kernels: record with `{_RECORD}`", path)
             ops, steps, lost = fold(timeline, _positional)
+            notices = _loss_notices(database)
             devices = _devices(database, bool(timeline.kernels)) if "TARGET_INFO_GPU" in tables else []
     except (sqlite3.Error, TypeError, ValueError, KeyError) as error:
         raise refusal(
             Code.BAD_INPUT, f"a truncated or damaged Nsight Systems export: {error!r}", path
         ) from error
     target, problems = weakest([device_target(*device) for device in devices], str(path))
+    problems += tuple(
+        Problem.of(Code.PARTIAL_RECORDING, f"Nsight Systems says: {each}", path) for each in notices
+    )
     if lost:
         message = f"no kernel was recorded for {counted(lost, 'launch')}; end the capture after a synchronise"
         problems += (Problem.of(Code.PARTIAL_RECORDING, message, path),)

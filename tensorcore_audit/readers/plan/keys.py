@@ -6,7 +6,6 @@ from msgspec import Meta, Struct
 
 from tensorcore_audit.files.values import Positive, RowsValue, Text
 from tensorcore_audit.model import limits
-from tensorcore_audit.model.work import Layout
 
 _UP_TO_THREE = Meta(min_length=1, max_length=3)
 _Sizes = Annotated[list[Text | Positive], _UP_TO_THREE]
@@ -45,7 +44,7 @@ class ConvTable(Struct, forbid_unknown_fields=True):
     padding: _Padding | Annotated[list[_Padding], _UP_TO_THREE] = 0
     dilation: _Axes = 1
     groups: Positive | None = None
-    layout: Layout = "channels_first"
+    layout: Text = "channels_first"
     transposed: bool = False
 
 

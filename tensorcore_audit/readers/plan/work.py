@@ -3,10 +3,11 @@
 import re
 from typing import NamedTuple
 
+from tensorcore_audit.files.values import parse_choice
 from tensorcore_audit.model.frameworks import Framework
 from tensorcore_audit.model.kinds import Dispatch, Kind
 from tensorcore_audit.model.sizes import Size, product
-from tensorcore_audit.model.work import Attention, Conv, Gemm, Recurrence, Work
+from tensorcore_audit.model.work import Attention, Conv, Gemm, Layout, Recurrence, Work
 from tensorcore_audit.readers.aten import ops as aten
 from tensorcore_audit.readers.common.contractions import ConvSettings, convolution
 from tensorcore_audit.readers.common.operands import Tensor
@@ -19,6 +20,10 @@ _OPS: dict[Kind, str] = {
     "recurrence": "recurrence rnn scan selective_scan",
     "memory": "memory elementwise norm layernorm rmsnorm activation reduce reduction rope rotary pool "
     "pooling quantize cast sampling allreduce all_reduce allgather collective swiglu kv_cache residual bias",
+}
+_LAYOUTS: dict[str, Layout] = {
+    **dict.fromkeys(("channels_first", "contiguous", "nchw", "ncdhw"), "channels_first"),
+    **dict.fromkeys(("channels_last", "channels_last_3d", "nhwc", "ndhwc"), "channels_last"),
 }
 KINDS = {name: kind for kind, names in _OPS.items() for name in names.split()}
 
@@ -70,8 +75,19 @@ def _for_each_axis(key: str, value: int | list[int], axes: int) -> tuple[int, ..
     if isinstance(value, int):
         return (value,) * axes
     if len(value) != axes:
-        raise ValueError(f"size has {axes} axes, and {key} has {len(value)}")
+        raise ValueError(f"the convolution has {axes} axes, and {key} has {len(value)}")
     return tuple(value)
+
+
+def _axes(name: OpName, table: ConvTable) -> int:
+    if named := re.search(r"([123])d", name.plain):
+        return int(named[1])
+    for value in (table.size, table.filter, table.stride, table.padding, table.dilation):
+        if isinstance(value, list):
+            return len(value)
+    raise ValueError(
+        f"write size as a list, such as [{table.size}, {table.size}], to say how many axes there are"
+    )
 
 
 def _transposed_size(size: list[int], *settings: tuple[int, ...]) -> list[int]:
@@ -81,7 +97,7 @@ def _transposed_size(size: list[int], *settings: tuple[int, ...]) -> list[int]:
 
 def from_conv_table(name: OpName, table: ConvTable) -> Work | None:
     """Raises ValueError."""
-    size = [table.size] if isinstance(table.size, int) else table.size
+    size = list(_for_each_axis("size", table.size, _axes(name, table)))
     taps, stride, padding, dilation = (
         _for_each_axis(key, getattr(table, key), len(size))
         for key in ("filter", "stride", "padding", "dilation")
@@ -98,7 +114,17 @@ def from_conv_table(name: OpName, table: ConvTable) -> Work | None:
             (table.batch, table.out_channels, *_transposed_size(size, taps, stride, padding, dilation))
         )
     work = convolution(
-        x, weight, out, ConvSettings(groups, stride, padding, dilation, transposed, table.layout)
+        x,
+        weight,
+        out,
+        ConvSettings(
+            groups,
+            stride,
+            padding,
+            dilation,
+            transposed,
+            _LAYOUTS[parse_choice("layout", table.layout, _LAYOUTS)],
+        ),
     )
     if work and any((length or 0) < 1 for length in work.out_size or ()):
         raise ValueError("the filter and the padding leave no output")

@@ -90,11 +90,11 @@ class _Joiner:
         recorded = {run.correlation for run in (*self._timeline.kernels, *self._timeline.whole_graphs)}
         if recorded == {None}:  # in range mode no kernel is linked to its launch
             return []
-        was_capturing = self._timeline.capturing()
+        was_capturing = self._timeline.was_capturing
         return [
             each
             for key, each in self._origins.items()
-            if key not in recorded and not was_capturing(each.time)
+            if key not in recorded and not was_capturing(each.process, each.time)
         ]
 
     def lost_calls(self, lost: list[Origin]) -> Iterator[_Call]:

@@ -1,12 +1,11 @@
 """What a profiler records, and the op that each launch came from."""
 
 import re
-from bisect import bisect_right
+from bisect import bisect_right, insort
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import accumulate
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
@@ -38,6 +37,7 @@ class HostLaunch(NamedTuple):
     time: float  # the middle of the call, which coarse clocks cannot put in a neighbouring op
     correlation: Hashable
     is_graph: bool
+    process: Hashable = None
 
 
 class KernelRun(NamedTuple):
@@ -54,7 +54,8 @@ class Timeline:
     kernels: list[KernelRun] = field(default_factory=list)
     step_starts: list[float] = field(default_factory=list)
     whole_graphs: list[KernelRun] = field(default_factory=list)  # traced without their kernels
-    captures: list[tuple[float, int]] = field(default_factory=list)  # +1 as one begins, and -1 as it ends
+    captures: dict[Hashable, list[tuple[float, float]]] = field(default_factory=lambda: defaultdict(list))
+    _capture_starts: dict[Hashable, float] = field(default_factory=dict)
     graph_remedy: str | None = None
     records_every_launch: bool = False  # so that one with no kernel is a loss wherever it is
 
@@ -62,15 +63,18 @@ class Timeline:
     def lacks_modules(self) -> bool:
         return not any(span.role == "module" for spans in self.spans.values() for span in spans)
 
-    def note_capture(self, call: str, time: float) -> None:
-        if "BeginCapture" in call or "EndCapture" in call:
-            self.captures.append((time, 1 if "Begin" in call else -1))
+    def note_capture(self, call: str, time: float, process: Hashable = None) -> None:
+        """Only a capture that is seen to end counts, or it would excuse every later launch."""
+        if "BeginCapture" in call:
+            self._capture_starts.setdefault(process, time)
+        elif "EndCapture" in call and process in self._capture_starts:
+            insort(self.captures[process], (self._capture_starts.pop(process), time))
 
-    def capturing(self) -> Callable[[float], bool]:
-        """Whether a graph was being captured at a time. A launch then adds a node, and runs nothing."""
-        marks = sorted(self.captures)
-        times, depths = [time for time, _ in marks], [0, *accumulate(change for _, change in marks)]
-        return lambda time: depths[bisect_right(times, time)] > 0
+    def was_capturing(self, process: Hashable, time: float) -> bool:
+        """A launch then adds a node to a graph, and runs nothing."""
+        windows = self.captures.get(process, [])
+        at = bisect_right(windows, time, key=itemgetter(0))
+        return at > 0 and time <= windows[at - 1][1]
 
 
 class Origin(NamedTuple):
@@ -80,6 +84,7 @@ class Origin(NamedTuple):
     name: str | None
     is_graph: bool = False
     in_math_attention: bool = False
+    process: Hashable = None
 
 
 @cache
@@ -94,7 +99,9 @@ def _origin(launch: HostLaunch, stack: list[Span]) -> Origin:
     scope += [span.name.removeprefix(_BACKWARD_NODE) for span in ops if span.name.startswith(_BACKWARD_NODE)]
     name = next(reversed([*annotations, *(span.name for span in ops)]), None)
     in_math = any(span.name == _MATH_ATTENTION for span in ops)
-    return Origin(launch.time, "/".join(scope), ops[-1] if ops else None, name, launch.is_graph, in_math)
+    return Origin(
+        launch.time, "/".join(scope), ops[-1] if ops else None, name, launch.is_graph, in_math, launch.process
+    )
 
 
 def origins_of(timeline: Timeline) -> dict[Hashable, Origin]:
