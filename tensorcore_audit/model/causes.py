@@ -47,6 +47,13 @@ class Cause(StrEnum):
         "So few rows run as a GEMV on CUDA cores. "
         f"Batch more rows, pad them onto a tensor-core kernel, or {_MEASURE}.",
     )
+    MULTIPLY_SUM = (
+        "multiply-sum",
+        "A matmul written as a broadcast product and a sum",
+        "Write it as a matmul or an einsum",
+        "A broadcast product that is then summed is a matmul, done on CUDA cores with every product "
+        "written to memory. Write it as a matmul or an einsum.",
+    )
     ATTENTION_MATH = (
         "attention-math",
         "No fused attention backend applies",

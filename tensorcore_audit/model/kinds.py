@@ -14,5 +14,6 @@ class Dispatch(Enum):
     BEST_BACKEND = auto()  # attention, fused if the framework has a backend for it
     MATH_BACKEND = auto()  # attention as plain matmuls, widened to fp32
     ELEMENTWISE = auto()  # a recurrence or a depthwise convolution, with no matrix in it
+    MULTIPLY_AND_SUM = auto()  # a matmul written as a broadcast product and a sum
     EITHER_UNIT = auto()
     ON_HOST = auto()

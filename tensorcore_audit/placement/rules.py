@@ -78,6 +78,8 @@ def known_cause(op: Op, rows: Rows | None, setting: Setting, hint: Cause | None 
         return Cause.NO_TENSOR_CORES
     if _is_fused_attention(op, setting):  # in f32 it takes TF32, whatever the setting
         return _dtype_cause(op.dtype and op.dtype.on_tensor_cores, op.kind, setting)
+    if op.dispatch is Dispatch.MULTIPLY_AND_SUM:
+        return Cause.NO_TILE if op.lacks_tile else Cause.MULTIPLY_SUM
     if op.dispatch is Dispatch.ALWAYS_MMA:
         return _dtype_cause(op.dtype, op.kind, setting)
     return _shape_cause(op, rows, hint) or _precision_cause(op, setting)
