@@ -33,6 +33,13 @@ class Cause(StrEnum):
         "A Shape entry",
         "There is no MMA tile to fill: n or k is under 8, or the op is element-wise. Add a shape exemption.",
     )
+    NO_TENSOR_PATH = (
+        "no-tensor-path",
+        "The library has only CUDA-core kernels for it, as for an FFT",
+        "A Shape entry, or dense matmuls",
+        "The library runs FFTs, direct distances, unstructured sparse products and tiny solvers on CUDA "
+        "cores, whatever the dtype. Add a shape exemption, or write the op as dense matmuls.",
+    )
     DEQUANT_GEMV = (
         "dequant-gemv",
         "Packed weights at few rows",

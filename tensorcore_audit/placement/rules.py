@@ -56,6 +56,8 @@ def _dtype_cause(dtype: Dtype | None, kind: Kind, setting: Setting) -> Cause | N
 
 
 def _shape_cause(op: Op, rows: Rows | None, hint: Cause | None) -> Cause | None:
+    if op.kind == "matmul" and op.dispatch is Dispatch.ELEMENTWISE:
+        return Cause.NO_TENSOR_PATH
     if op.lacks_tile or (hint is Cause.NO_TILE and op.gemm.n is None):
         return Cause.NO_TILE
     if hint is Cause.DEQUANT_GEMV or (rows and rows.last <= _dequant_rows(op)):

@@ -47,6 +47,11 @@ def folder_with(other):
 INPUTS = {
     Cause.NO_TENSOR_CORES: lambda: [plan(linear(dtype="f16"), target="GTX 1650")],
     Cause.NO_TILE: lambda: [plan(linear(n=4))],
+    Cause.NO_TENSOR_PATH: lambda: [
+        models.pt2(models.program("torch.ops.aten.fft_fft.default")),
+        "--target",
+        "A100",
+    ],
     Cause.DEQUANT_GEMV: lambda: [plan(linear(dtype="f16", weights="s4", rows=4))],
     Cause.GEMV: lambda: [plan(linear(dtype="f16", rows=1))],
     Cause.ATTENTION_MATH: lambda: [plan(linear(op="attention", k=63))],

@@ -25,14 +25,46 @@ def matmul(call: Call) -> Steps:
     return [contractions.matmul(call.tensor("a"), call.tensor("b"))]
 
 
+def _unpacked(operand: Tensor, axis: int) -> Tensor:
+    """PyTorch counts pairs of fp4 values along the summed axis."""
+    if operand.dtype is not Dtype.E2M1 or not operand.dims or operand.rank < 2:
+        return operand
+    dims = list(operand.dims)
+    dims[axis] = product((2, dims[axis]))
+    return operand._replace(dims=tuple(dims))
+
+
+def scaled_matmul(call: Call) -> Steps:
+    return [contractions.matmul(_unpacked(call.tensor("a"), -1), _unpacked(call.tensor("b"), -2))]
+
+
+def each_matmul(call: Call) -> Steps:
+    return list(map(contractions.matmul, call.tensors("a"), call.tensors("b"))) or [None]
+
+
+def two_matmuls(call: Call) -> Steps:
+    return [*matmul(call), contractions.matmul(call.tensor("c"), call.tensor("d"))]
+
+
 def linear(call: Call) -> Steps:
     return [contractions.linear(call.tensor("a"), call.tensor("b"))]
+
+
+def packed_linear(call: Call) -> Steps:
+    """The weight's shape is the library's own business, so the result gives `n`."""
+    a = call.tensor("a")
+    return [Gemm(a.elements(0, -1), call.tensor("out").dim(-1), a.dim(-1), 1)]
+
+
+def packed_on_the_left(call: Call) -> Steps:
+    a = call.tensor("a")
+    return [Gemm(a.dim(-1), divide(call.tensor("out").elements(), a.dim(-1)), a.dim(-2), 1)]
 
 
 def int4_linear(call: Call) -> Steps:
     a = call.tensor("a")
     n = either(call.tensor("out").dim(-1), call.tensor("scales").dim(1))
-    return [Gemm(a.dim(0), n, a.dim(-1), 1, weights=Dtype.S4)]
+    return [Gemm(a.elements(0, -1), n, a.dim(-1), 1, weights=Dtype.S4)]
 
 
 def int8_linear(call: Call) -> Steps:
@@ -40,7 +72,7 @@ def int8_linear(call: Call) -> Steps:
 
 
 def grouped_matmul(call: Call) -> Steps:
-    a, b = call.tensor("a"), call.tensor("b")
+    a, b = _unpacked(call.tensor("a"), -1), call.tensor("b")
     # A two-dimensional operand holds the rows of all groups, each of which meets one matrix.
     is_ragged = 2 in (a.rank, b.rank)
     groups = b.dim(0) if (a.rank, b.rank) == (2, 3) else None
@@ -98,6 +130,14 @@ def transposed_convolution(call: Call) -> Steps:
     return convolution(Call(call, transposed=True))
 
 
+def time_first_convolution(call: Call) -> Steps:
+    x, weight, pad = call.tensor("a"), call.tensor("b"), call.integer("pad")
+    x = Tensor((x.dim(1), x.dim(2), x.dim(0)))
+    weight = Tensor((weight.dim(2), weight.dim(1), weight.dim(0)))
+    settings = ConvSettings(1, [1], None if pad is None else [pad], [1])
+    return [contractions.convolution(x, weight, Tensor(), settings)]
+
+
 def weight_gradient(call: Call) -> Steps:
     x, out = call.tensor("a"), call.tensor("out")
     if weight_size := call.integers("weight_size"):
@@ -139,6 +179,11 @@ def recurrence(call: Call) -> Steps:
         steps, batch = batch, steps
     parameters = total(*(each.elements() for each in matrices))
     return [contractions.recurrence(steps, batch if x.rank == 3 else 1, matrices[1], parameters)]
+
+
+def layer(call: Call) -> Steps:
+    """One direction of one layer. Its input has the steps first, whatever `batch_first` says."""
+    return recurrence(Call(call, params=[call.tensor("b"), call.tensor("state_weight")], batch_first=False))
 
 
 def cell(call: Call) -> Steps:
