@@ -1,7 +1,7 @@
 """`check` and `report`."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
@@ -16,6 +16,9 @@ from tensorcore_audit.cli.options import (
 )
 from tensorcore_audit.cli.output import Output
 
+if TYPE_CHECKING:
+    from tensorcore_audit.model.report import Report
+
 
 class _GateFlags(NamedTuple):
     inputs: tuple[Path, ...]
@@ -29,10 +32,16 @@ _options = stacked(
     inputs_argument,
     audit_options,
     click.option("--strict", is_flag=True, help="Warnings fail too."),
-    output_options("markdown", "sarif", "junit"),
+    output_options("markdown", "sarif", "junit", "html"),
     all_option,
     gathered("flags", _GateFlags),
 )
+
+
+def _to_html(report: "Report") -> str:
+    from tensorcore_audit.render.html.document import to_html
+
+    return to_html(report)
 
 
 def _audit(flags: _GateFlags, *, overview: bool) -> bool:
@@ -49,6 +58,7 @@ def _audit(flags: _GateFlags, *, overview: bool) -> bool:
         "markdown": lambda: markdown.to_markdown(result, all_ops=overview),
         "sarif": lambda: sarif.to_sarif(result),
         "junit": lambda: junit.to_junit(result),
+        "html": lambda: _to_html(result),
     }
     output.emit(lambda page: draw(page, result, everything), formats)
     return result.passed

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _NEVER_REPORTS = (".toml", ".onnx", ".pt2", ".cu", ".cuh")
 _STDOUT = Path("-")
-_FORMAT_OF_SUFFIX = {".json": "json", ".md": "markdown", ".sarif": "sarif", ".xml": "junit"}
+_FORMAT_OF_SUFFIX = {".json": "json", ".md": "markdown", ".sarif": "sarif", ".xml": "junit", ".html": "html"}
 
 
 def write(text: str, stream: TextIO | None = None, *, encoding: str | None = None) -> None:
