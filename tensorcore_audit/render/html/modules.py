@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from math import fsum
 from typing import NamedTuple, get_args
 
@@ -34,19 +35,24 @@ def _time_us(op: OpRecord) -> float:
 
 def _path(op: OpRecord) -> Path:
     """An op or a kernel that is in no module stands for itself."""
-    module, slash, last = op.site.rpartition("/")
-    names_the_op = module and ("::" in last or last == op.op)
+    module, _, last = op.site.rpartition("/")
+    names_the_op = module and ("::" in last or last == (op.op or "").rpartition("::")[2])
     site = _LAYER_INDEX.sub("*", module if names_the_op else op.site)
-    return tuple(re.findall(r"/*[^/]+" if slash else r"\.*[^.]+", site))
+    return tuple(re.findall(r"[./]*[^./]+", site))
+
+
+def _shared_start(paths: Iterable[Path]) -> str:
+    shared = takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False))
+    return "".join(parts[0] for parts in shared)
 
 
 def _grouped(members: Members, depth: int, total_us: float) -> Iterator[_Module]:
     groups: dict[Path, Members] = defaultdict(dict)
     for path, ops in members.items():
         groups[path[:depth]][path] = ops
-    for prefix, own in groups.items():
+    for own in groups.values():
         ops = [op for each in own.values() for op in each]
-        module = _Module("".join(prefix), ops)
+        module = _Module(_shared_start(own), ops)
         has_parts = depth < _DEEPEST and any(len(path) > depth for path in own)
         if has_parts and module.time_us > _SPLIT_SHARE * total_us:
             yield from _grouped(own, depth + 1, total_us)

@@ -17,6 +17,7 @@ from tensorcore_audit.render.text import dtype_text, duration, printable, shape_
 
 _DIGITS = re.compile(r"\d+")
 _SEVERITY = {"ok": 0, "exempt": 1, "tolerated": 2, "violation": 3}
+_Profile = list[list[float | None]]  # its cells, its numbers to sort by, and its labels and facts by turns
 
 
 class _Column(NamedTuple):
@@ -51,7 +52,7 @@ class _Positions(dict[str, int]):
         return self[text]
 
 
-def _profile(op: OpRecord, strings: _Positions) -> list[list[float | None]]:
+def _profile(op: OpRecord, strings: _Positions) -> _Profile:
     return [
         [strings[column.text(op)] for column in _COLUMNS],
         [column.number(op) for column in _COLUMNS if column.number],
@@ -66,7 +67,8 @@ def _natural_order(op: OpRecord) -> str:
 def embedded_ops(report: Report) -> Markup:
     """In the order of their sites, which saves the browser its slowest sort."""
     ops, strings, positions = sorted(report.ops, key=_natural_order), _Positions(), _Positions()
-    profiles, profile_of = [], []
+    profiles: list[_Profile] = []
+    profile_of = []
     for op in ops:
         position = positions[repr(structs.replace(op, site=""))]  # an op holds lists, so it has no hash
         if position == len(profiles):

@@ -1,6 +1,6 @@
 """The ranked list of what to fix."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from tensorcore_audit.model.problems import counted
 from tensorcore_audit.model.report import Report
@@ -28,14 +28,15 @@ def _cells(number: int, finding: Finding, remedy: str, *, names_inputs: bool) ->
     yield tag("td.remedy", remedy)
 
 
-def _table(findings: list[Finding], start: int, *, names_inputs: bool) -> Markup:
+def _table(findings: list[Finding], ranks: Mapping[int, int], *, names_inputs: bool) -> Markup:
     header = [
         *(tag("th.number", title) for title in ("#", "Lost", "Share", "Error")),
         *(tag("th", title) for title in ("Status", "Cause", "Site", "Remedy")),
     ]
     rows = []
     first_given: dict[str, int] = {}
-    for number, finding in enumerate(findings, start):
+    for finding in findings:
+        number = ranks[id(finding)]
         first = first_given.setdefault(finding.remedy, number)
         remedy = finding.remedy if first == number else f"As for {first}."
         rows.append(_cells(number, finding, remedy, names_inputs=names_inputs))
@@ -49,14 +50,13 @@ def what_to_fix(report: Report, findings: list[Finding]) -> Markup:
     listed, failing, others = shortlist(findings, MOST_LISTED)
     folds = [(f"FAIL {each.cause}: {each.summary}", each.findings) for each in failing]
     folds += [(others_line(others), others)] if others else []
-    parts = [_table(listed, 1, names_inputs=names_inputs)] if listed else []
-    start = len(listed) + 1
+    ranks = {id(finding): rank for rank, finding in enumerate(findings, 1)}
+    parts = [_table(listed, ranks, names_inputs=names_inputs)] if listed else []
     for summary, folded in folds:
         shown, rest = folded[:_MOST_FOLDED], len(folded[_MOST_FOLDED:])
         more = note(f"The table of ops has the other {rest:,}.") if rest else None
         parts.append(
-            tag("details", tag("summary", summary), _table(shown, start, names_inputs=names_inputs), more)
+            tag("details", tag("summary", summary), _table(shown, ranks, names_inputs=names_inputs), more)
         )
-        start += len(folded)
     notes = " ".join(legend([each.row.first for each in findings], report.inputs))
     return section("fix", "What to fix", *parts, notes and note(notes), aside=total_line(report))

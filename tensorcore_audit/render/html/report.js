@@ -150,5 +150,6 @@ byId("next").addEventListener("click", () => showPage(view.firstRow + PAGE_ROWS)
 
 sortBy(headingOf("site"), false);
 sortBy(headingOf("time"), true);
+sortBy(headingOf("verdict"), true);
 sortBy(headingOf("lost"), true);
 filter();
