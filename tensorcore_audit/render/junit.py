@@ -1,9 +1,11 @@
 """JUnit XML: a test case for each op that multiplies, and for each problem."""
 
+from collections import defaultdict
 from xml.etree import ElementTree
 
 from tensorcore_audit.model.problems import Problem
 from tensorcore_audit.model.report import OpRecord, Report
+from tensorcore_audit.render.identities import distinct, op_detail, problem_detail
 from tensorcore_audit.render.text import op_summary, printable
 
 
@@ -33,14 +35,26 @@ def _add_problem(suite: ElementTree.Element, problem: Problem) -> None:
         _add(case, "system-out", problem.message)
 
 
+def _tell_apart(suite: ElementTree.Element, details: list[str]) -> None:
+    """GitLab keeps one case for each classname and name, which may be the one that passes."""
+    classes = defaultdict(list)
+    for case, detail in zip(suite, details, strict=True):
+        classes[case.attrib["classname"]].append((case, printable(detail)))
+    for cases in classes.values():
+        names = distinct([(case.attrib["name"], detail) for case, detail in cases])
+        for (case, _), name in zip(cases, names, strict=True):
+            case.set("name", name)
+
+
 def to_junit(report: Report) -> str:
     root = ElementTree.Element("testsuites")
     suite = _add(root, "testsuite", name="tensorcore-audit")
-    for op in report.ops:
-        if op.unit != "memory":
-            _add_op(suite, op)
+    ops = [op for op in report.ops if op.unit != "memory"]
+    for op in ops:
+        _add_op(suite, op)
     for problem in report.problems:
         _add_problem(suite, problem)
+    _tell_apart(suite, [*map(op_detail, ops), *map(problem_detail, report.problems)])
     failed_by_strict = not report.passed and not suite.findall("*/failure")
     if failed_by_strict or not len(suite):
         case = _add(suite, "testcase", classname="tensorcore-audit", name="gate")
