@@ -33,9 +33,12 @@ ARCHITECTURES = {
     89: Architecture(TypeSet.ADA, "mma.sync", 2),
     90: Architecture(TypeSet.ADA, "wgmma", 3, has_f64=True),
     100: Architecture(TypeSet.BLACKWELL, "tcgen05", 4, has_f64=True),
+    101: Architecture(TypeSet.BLACKWELL, "tcgen05", 4),
     103: Architecture(TypeSet.BLACKWELL, "tcgen05", 4),
+    107: Architecture(TypeSet.BLACKWELL, "tcgen05", 4),  # taken from its family, sm_100f
     110: Architecture(TypeSet.BLACKWELL, "tcgen05", 4),
     120: Architecture(TypeSet.BLACKWELL, "mma.sync", 2),
     121: Architecture(TypeSet.BLACKWELL, "mma.sync", 2),
 }
+RENAMED = {101: 110}  # by CUDA 13
 WITHOUT_TENSOR_CORES = (50, 52, 53, 60, 61, 62)

@@ -2,7 +2,8 @@
 
 Peaks are dense, at the boost clock and with fp32 accumulation. They are NVIDIA's published figures, or else
 SMs × clock × the architecture's rate, with SMs, clock, bandwidth and L2 as TechPowerUp lists them. The rows
-for L2, GH200, B100, GB200, GB300 and RTX PRO 500 to 3000 were not checked against either, and are rough.
+for L2, GH200, B100, GB200, GB300, Rubin, RTX 3050 A and RTX PRO 500 to 3000 were not checked against either,
+and are rough.
 """
 
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from typing import NamedTuple
 from tensorcore_audit.model.architectures import ARCHITECTURES
 from tensorcore_audit.model.dtypes import Dtype
 
-_FAST_F64 = (60, 70, 80, 90, 100)  # the others have one fp64 unit to 32 or 64 of fp32
+_FAST_F64 = (60, 70, 80, 90, 100, 107)  # the others have one fp64 unit to 32 or 64 of fp32
 _NOT_BY_WIDTH = {(103, Dtype.S8): 1 / 16, (103, Dtype.U8): 1 / 16, (103, Dtype.E2M1): 6.0}  # times f16
 
 
@@ -62,6 +63,38 @@ SERIES = (
     (rf"rtx (2050|30[5-9]0){_EDITION}", "RTX 3070"),
     (rf"rtx 40[5-9]0{_EDITION}", "RTX 4070"),
     (rf"rtx 50[5-9]0{_EDITION}", "RTX 5070"),
+)
+
+# Other spellings of a model, as a pattern over those words and its replacement.
+SPELLINGS = (
+    (r"(?<!rtx )\b(a[2-6][05]00)\b", r"rtx \1"),  # not A1000 or A400, which may be slips for A100 or A40
+    (r"\brtx 6000 ?d\b", "rtx pro 6000d"),
+)
+# Names that hold no model above or below, and a model of the same architecture that stands in. Most are from
+# the table of GPUs in the README of NVIDIA/open-gpu-kernel-modules.
+STAND_INS = (
+    (r"pg50[03] 216|cmp 100 2[01]0", "V100"),
+    (r"cmp 30hx", "GTX 1660 SUPER"),
+    (r"t400e", "T400"),
+    (r"dgx display", "T1000"),
+    (r"cmp 40hx", "RTX 2070"),
+    (r"cmp 50hx", "RTX 2080"),
+    (r"d24[58]0", "Quadro RTX 3000"),  # Matrox's D-Series
+    (r"t10", "Quadro RTX 5000"),
+    (r"t40", "Quadro RTX 6000"),
+    (r"pg50[69] \d{3}|pg199", "A100"),
+    (r"ax800", "A800"),
+    (r"a30x|cmp 170hx", "A30"),
+    (r"a10m", "A10"),
+    (r"rtx a4000h", "RTX A4000"),
+    (r"mx ?570", "RTX 2050"),
+    (r"cmp 70hx", "RTX 3060 Ti"),
+    (r"cmp 90hx", "RTX 3080"),
+    (r"rtx 2000e( ada)?", "RTX 2000 Ada"),
+    (r"l40g", "L40"),
+    (r"drive p2021", "B100"),
+    (r"vr nvl\d+|vr200", "Rubin"),
+    (r"n1x|rtx spark", "GB10"),
 )
 
 GPUS = (
@@ -176,6 +209,7 @@ GPUS = (
     Gpu("RTX 5000 Ada", 89, 100, 65.28, 261.1, 576, 72),
     Gpu("RTX 5880 Ada", 89, 110, 69.27, 277.1, 864, 72),
     Gpu("RTX 6000 Ada", 89, 142, 91.06, 364.2, 960, 96),
+    Gpu("RTX 3050", 89, 14, 4.813, 9.626, 96, 12, edition="A", is_geforce=True),
     Gpu("RTX 4050", 89, 20, 8.986, 17.97, 192, 12, is_geforce=True),
     Gpu("RTX 4050 Laptop", 89, 20, 8.986, 17.97, 192, 12, is_geforce=True),
     Gpu("RTX 4060", 89, 24, 15.11, 30.23, 272, 24, is_geforce=True),
@@ -206,6 +240,7 @@ GPUS = (
     Gpu("GB200", 100, 152, 80.24, 2500, 8000, 126),
     Gpu("B300", 103, 148, 76.99, 2250, 7750, 126),
     Gpu("GB300", 103, 152, 80.55, 2500, 8000, 126),
+    Gpu("Rubin", 107, 224, 130, 4000, 22000, 126),
     Gpu("Thor", 110, 20, 8.064, 258, 273.2, 32),
     Gpu("RTX 5050", 120, 20, 13.17, 26.34, 320, 24, is_geforce=True),
     Gpu("RTX 5050 Laptop", 120, 20, 7.68, 15.36, 384, 32, is_geforce=True),

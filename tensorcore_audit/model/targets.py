@@ -5,11 +5,11 @@ from collections import defaultdict
 from functools import cache
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from tensorcore_audit.model.architectures import ARCHITECTURES, WITHOUT_TENSOR_CORES, Architecture
+from tensorcore_audit.model.architectures import ARCHITECTURES, RENAMED, WITHOUT_TENSOR_CORES, Architecture
 from tensorcore_audit.model.dtypes import Dtype
-from tensorcore_audit.model.gpus import GPUS, SERIES, Gpu
+from tensorcore_audit.model.gpus import GPUS, SERIES, SPELLINGS, STAND_INS, Gpu
 from tensorcore_audit.model.problems import did_you_mean
 
 _COMMON_NAMES = (
@@ -32,9 +32,11 @@ _SYNONYMS = {"hbm3": "sxm", "sxm2": "sxm", "sxm4": "sxm", "sxm5": "sxm", "sxm6":
 
 def _words(name: str) -> list[str]:
     spaced = re.sub(r"([rg]tx)(?=\d|a\d)|(?<=\d)(?=ti\b|super\b)|(?<=90)(?=d\b)", r"\1 ", name.lower())
-    return [
-        _SYNONYMS.get(word, word) for word in re.findall(r"[a-z0-9]+", spaced) if word not in _FILLER_WORDS
-    ]
+    words = re.findall(r"[a-z0-9]+", spaced)
+    text = " ".join(_SYNONYMS.get(word, word) for word in words if word not in _FILLER_WORDS)
+    for pattern, spelling in SPELLINGS:
+        text = re.sub(pattern, spelling, text)
+    return text.split()
 
 
 @cache
@@ -57,21 +59,34 @@ def _edition(editions: list[Gpu], words: list[str]) -> Gpu:
     return max(named or editions[:1], key=lambda each: len(each.edition))
 
 
-@cache
-def _named(name: str) -> _Named | None:
-    words, models = _words(name), _models()
-    text = " ".join(words)
-    for pattern, stand_in in SERIES:
+def _by_pattern(words: list[str], patterns: tuple[tuple[str, str], ...]) -> _Named | None:
+    text, models = " ".join(words), _models()
+    for pattern, stand_in in patterns:
         if match := re.search(rf"\b({pattern})\b", text):
             editions = models.get(match[0]) or models[" ".join(_words(stand_in))]
             return _Named(match[0].upper(), _edition(editions, words), match[0] in models)
+    return None
+
+
+def _by_model(words: list[str]) -> _Named | None:
+    text, models = " ".join(words), _models()
     model = next((each for each in models if f" {each} " in f" {text} "), None)
     return _Named(model.upper(), _edition(models[model], words), True) if model else None
 
 
 @cache
+def _named(name: str) -> _Named | None:
+    words = _words(name)
+    return _by_pattern(words, SERIES) or _by_model(words) or _by_pattern(words, STAND_INS)
+
+
+def _is_same_sm(one: int, other: int) -> bool:
+    return RENAMED.get(one, one) == RENAMED.get(other, other)
+
+
+@cache
 def _typical(sm: int) -> Gpu | None:
-    own = [gpu for gpu in GPUS if gpu.sm == sm]
+    own = [gpu for gpu in GPUS if _is_same_sm(gpu.sm, sm)]
     return next((gpu for gpu in own if gpu.model in _COMMON_NAMES), own[-1] if own else None)
 
 
@@ -116,8 +131,8 @@ class Target(Struct, frozen=True):
     def includes(self, other: "Target") -> bool:
         """Whether `other` is surely one of the GPUs that this target stands for."""
         if self.label is None:
-            return self.sm == other.sm and self.tensor_cores == other.tensor_cores
-        same_model = (self.sm, self.model) == (other.sm, other.model)
+            return _is_same_sm(self.sm, other.sm) and self.tensor_cores == other.tensor_cores
+        same_model = _is_same_sm(self.sm, other.sm) and self.model == other.model
         return same_model and set(_words(self.label)) <= set(_words(other.label or ""))
 
 
@@ -130,7 +145,9 @@ def device_target(name: str | None, major: int, minor: int) -> Target:
     """The target for a device as its driver describes it."""
     sm = major * 10 + minor
     known = _find_gpu(name or "")
-    return known if known and known.sm == sm else Target(sm, label=name or None, tensor_cores=sm >= 70)
+    if known and _is_same_sm(known.sm, sm):
+        return structs.replace(known, sm=sm)
+    return Target(sm, label=name or None, tensor_cores=sm >= 70)
 
 
 def parse_target(text: str) -> Target:
