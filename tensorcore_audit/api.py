@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import structs
 
+from tensorcore_audit.frameworks import parse_release
 from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.dtypes import parse_dtype
 from tensorcore_audit.model.problems import refusal
@@ -66,6 +67,8 @@ def audit(
     tf32: bool | None = None,
     autocast: object = None,
     kernels: StrPath | Sequence[StrPath] = (),
+    framework: str | None = None,
+    framework_version: str | None = None,
     strict: bool = False,
     cache: bool = True,
 ) -> Audit:
@@ -76,11 +79,14 @@ def audit(
     try:
         if not isinstance(tf32, bool | None):
             raise ValueError("tf32 must be True, False or None")
+        named, version = parse_release(framework, framework_version)
         read = ReadOptions(
             target=None if target is None else parse_target(str(target)),
             dims={name: _sizes(name, sizes) for name, sizes in (dims or {}).items()},
             autocast=None if autocast is None else parse_dtype(str(autocast)),
             cache=cache,
+            framework=named,
+            framework_version=version,
         )
     except ValueError as error:
         raise refusal(Code.BAD_VALUE, str(error)) from error

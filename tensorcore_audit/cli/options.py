@@ -107,16 +107,23 @@ class AuditFlags(NamedTuple):
     tf32: bool | None
     autocast: "Dtype | None"
     kernels: tuple[Path, ...]
+    framework: str | None
+    framework_version: str | None
 
     def run(
         self, inputs: Sequence[Path], policy: "Policy | None" = None, *, strict: bool = False
     ) -> "AuditRun":
+        from tensorcore_audit.frameworks import parse_release
         from tensorcore_audit.pipeline.run import Options, run_audit
         from tensorcore_audit.policy.parse import load_policy
         from tensorcore_audit.readers.common.options import ReadOptions
         from tensorcore_audit.readers.inputs import read_inputs
         from tensorcore_audit.render.progress import progress_bar
 
+        try:
+            framework, version = parse_release(self.framework, self.framework_version)
+        except ValueError as error:
+            raise click.UsageError(f"--framework: {error}") from error
         policy = policy or load_policy(self.exemptions)
         with progress_bar() as progress:
             read = ReadOptions(
@@ -127,6 +134,8 @@ class AuditFlags(NamedTuple):
                 cache=not self.code.no_cache,
                 parallel=True,
                 progress=progress,
+                framework=framework,
+                framework_version=version,
             )
             return run_audit(
                 read_inputs(inputs, read, policy.path), policy, Options(read, self.tf32, self.kernels, strict)
@@ -173,6 +182,12 @@ audit_options = stacked(
     click.option(
         "--kernels", multiple=True, type=PATH, help="Binaries in which to look kernels up; repeatable."
     ),
+    click.option(
+        "--framework",
+        metavar="NAME[==VERSION]",
+        help="What runs the model: onnxruntime, tensorrt or pytorch.",
+    ),
+    click.option("--framework-version", metavar="VERSION", help="Default: the input's, or the newest known."),
     code_options,
     gathered("audit", AuditFlags),
 )

@@ -2,20 +2,24 @@
 
 import re
 
+from tensorcore_audit.frameworks.onnxruntime import ONNX_RUNTIME
 from tensorcore_audit.frameworks.pytorch import PYTORCH
-from tensorcore_audit.model.frameworks import Framework
+from tensorcore_audit.frameworks.tensorrt import TENSORRT
+from tensorcore_audit.model.dtypes import Dtype
+from tensorcore_audit.model.frameworks import Framework, Version
 from tensorcore_audit.model.kinds import CONTRACTIONS
 from tensorcore_audit.model.problems import did_you_mean
 
-__all__ = ["FRAMEWORKS", "ONNX_RUNTIME", "PYTORCH", "TENSORRT", "parse_framework"]
+__all__ = [
+    "FRAMEWORKS",
+    "ONNX_RUNTIME",
+    "PYTORCH",
+    "TENSORRT",
+    "packed_gemv_rows",
+    "parse_framework",
+    "parse_release",
+]
 
-ONNX_RUNTIME = Framework(
-    name="onnxruntime",
-    aliases=("ort", "onnx", "onnx_runtime"),
-    tf32_by_default=CONTRACTIONS,
-    tf32_switch="the CUDA provider's use_tf32=1",
-)
-TENSORRT = Framework(name="tensorrt", tf32_by_default=CONTRACTIONS, tf32_switch="BuilderFlag.TF32")
 FRAMEWORKS = (
     PYTORCH,
     ONNX_RUNTIME,
@@ -37,3 +41,28 @@ def parse_framework(text: str) -> Framework:
     names = [framework.name for framework in FRAMEWORKS]
     hint = did_you_mean(spelling, names) or f"; use one of {', '.join(names)}"
     raise ValueError(f'unknown framework "{text}"{hint}')
+
+
+def _parse_version(text: str) -> Version:
+    match = re.fullmatch(r"v?(\d{1,4})(?:\.(\d{1,4})(?:[.+a-z][\w.+]*)?)?", text.strip())
+    if not match:
+        raise ValueError(f'"{text}" is not a version, such as 1.23')
+    return int(match[1]), int(match[2] or 0)
+
+
+def parse_release(text: str | None, version: str | None) -> tuple[Framework | None, Version]:
+    """From NAME or NAME==VERSION, and a version given apart. Raises ValueError."""
+    if not isinstance(text, str | None) or not isinstance(version, str | None):
+        raise ValueError('a framework and its version are strings, such as "onnxruntime" and "1.20"')
+    name, equals, attached = (text or "").partition("==")
+    versions = {_parse_version(each) for each in (attached if equals else None, version) if each is not None}
+    if len(versions) > 1:
+        raise ValueError(f"the framework has two versions, {attached} and {version}")
+    return None if text is None else parse_framework(name), next(iter(versions), ())
+
+
+def packed_gemv_rows(framework: Framework, version: Version, weights: Dtype) -> int:
+    """A framework whose own limits are not known is taken to have those of the newest ONNX Runtime."""
+    if framework.packed_gemv_rows:
+        return framework.packed_gemv_rows(weights, version)
+    return packed_gemv_rows(ONNX_RUNTIME, (), weights)

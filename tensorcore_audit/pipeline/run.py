@@ -19,6 +19,7 @@ from tensorcore_audit.model.report import Skipped
 from tensorcore_audit.model.targets import Target
 from tensorcore_audit.pipeline.dead_items import dead_items
 from tensorcore_audit.pipeline.pricing import priced, with_time_advice
+from tensorcore_audit.pipeline.releases import release_flags, with_release
 from tensorcore_audit.placement.advice import advice_problems
 from tensorcore_audit.placement.kernels import KernelIndex
 from tensorcore_audit.placement.place import place_graph
@@ -50,6 +51,7 @@ class Options:
         flags += [f"--dim={name}={size}" for name, sizes in read.dims.items() for size in sizes]
         flags += [] if self.tf32 is None else ["--tf32" if self.tf32 else "--no-tf32"]
         flags += ["--autocast", str(read.autocast)] if read.autocast else []
+        flags += release_flags(read)
         flags += [f"--kernels={path}" for path in self.kernels]
         return (*flags, "--exemptions", str(policy.path))
 
@@ -154,7 +156,7 @@ def _placed(
 
 def run_audit(inputs: Inputs, policy: Policy, options: Options) -> AuditRun:
     _check_dims(inputs.graphs, options.read)
-    graphs = [_with_target(graph, options.read.target) for graph in inputs.graphs]
+    graphs = [_with_target(graph, options.read.target) for graph in with_release(inputs.graphs, options.read)]
     placed, problems = _placed(graphs, policy, options)
     judge = Judge(policy, Verifier(date.today(), options.as_flags(policy)), graphs)
     ops, spendings = list[JudgedOp](), list[Spending]()

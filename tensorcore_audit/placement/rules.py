@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from tensorcore_audit.frameworks import packed_gemv_rows
 from tensorcore_audit.model.causes import Cause
 from tensorcore_audit.model.dtypes import AUTOCAST_INPUTS, HALF_PRECISION, Dtype
 from tensorcore_audit.model.graph import Graph, Op
@@ -13,8 +14,6 @@ from tensorcore_audit.model.sizes import Rows
 from tensorcore_audit.model.targets import Target
 from tensorcore_audit.model.work import Attention
 
-# By weight bits: up to how many rows ONNX Runtime runs its fused CUDA-core GEMV.
-_DEQUANT_GEMV_ROWS = {2: 16, 4: 16, 8: 1}
 _BACKENDS = (Dispatch.BEST_BACKEND, Dispatch.MATH_BACKEND)
 
 
@@ -32,10 +31,10 @@ class Setting(NamedTuple):
         return self.target is not None and kind in kinds
 
 
-def _dequant_rows(op: Op) -> int:
+def _dequant_rows(op: Op, graph: Graph) -> int:
     if not op.weights or op.dtype not in AUTOCAST_INPUTS:
         return 0
-    return _DEQUANT_GEMV_ROWS.get(op.weights.bits, 0)
+    return packed_gemv_rows(graph.framework, graph.framework_version, op.weights)
 
 
 def _is_fused_attention(op: Op, setting: Setting) -> bool:
@@ -55,12 +54,12 @@ def _dtype_cause(dtype: Dtype | None, kind: Kind, setting: Setting) -> Cause | N
     return Cause.TF32_OFF if dtype is Dtype.F32 and not setting.allows_tf32(kind) else None
 
 
-def _shape_cause(op: Op, rows: Rows | None, hint: Cause | None) -> Cause | None:
+def _shape_cause(op: Op, rows: Rows | None, hint: Cause | None, graph: Graph) -> Cause | None:
     if op.kind == "matmul" and op.dispatch is Dispatch.ELEMENTWISE:
         return Cause.NO_TENSOR_PATH
     if op.lacks_tile or (hint is Cause.NO_TILE and op.gemm.n is None):
         return Cause.NO_TILE
-    if hint is Cause.DEQUANT_GEMV or (rows and rows.last <= _dequant_rows(op)):
+    if hint is Cause.DEQUANT_GEMV or (rows and rows.last <= _dequant_rows(op, graph)):
         return Cause.DEQUANT_GEMV
     if hint is Cause.GEMV or (rows and rows.last == 1):
         return Cause.GEMV
@@ -84,7 +83,7 @@ def known_cause(op: Op, rows: Rows | None, setting: Setting, hint: Cause | None 
         return Cause.NO_TILE if op.lacks_tile else Cause.MULTIPLY_SUM
     if op.dispatch is Dispatch.ALWAYS_MMA:
         return _dtype_cause(op.dtype, op.kind, setting)
-    return _shape_cause(op, rows, hint) or _precision_cause(op, setting)
+    return _shape_cause(op, rows, hint, setting.graph) or _precision_cause(op, setting)
 
 
 def _by_alignment(op: Op, dtype: Dtype) -> Placement:
@@ -131,6 +130,6 @@ def predict(op: Op, setting: Setting) -> tuple[Route, ...]:
     if not op.row_range:
         return (_route(op, op.rows, setting),)
     first, last = op.row_range
-    ends = sorted({end for end in (1, _dequant_rows(op)) if first <= end < last} | {last})
+    ends = sorted({end for end in (1, _dequant_rows(op, setting.graph)) if first <= end < last} | {last})
     pieces = map(Rows, (first, *(end + 1 for end in ends)), ends)
     return tuple(_route(op, rows, setting) for rows in pieces)

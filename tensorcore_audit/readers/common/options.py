@@ -6,6 +6,7 @@ from itertools import product
 
 from tensorcore_audit.binaries.compiling.source import Flags
 from tensorcore_audit.model.dtypes import Dtype
+from tensorcore_audit.model.frameworks import Framework, Version
 from tensorcore_audit.model.targets import Target
 
 
@@ -18,6 +19,12 @@ class ReadOptions:
     cache: bool = True
     parallel: bool = False  # starts processes, which only a program of our own may do unasked
     progress: Callable[[str, float], None] | None = None
+    framework: Framework | None = None
+    framework_version: Version = ()
+
+    def version_of(self, framework: Framework) -> Version:
+        """Empty unless one was given for it. A version with no name is for whichever the input has."""
+        return self.framework_version if self.framework in (None, framework) else ()
 
     def bindings(self, names: set[str]) -> Iterator[dict[str, int]]:
         """Every combination of the sizes given for these dimensions."""
