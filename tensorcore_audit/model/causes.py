@@ -146,9 +146,8 @@ class Cause(StrEnum):
     HOST_FALLBACK = (
         "host-fallback",
         "The op runs on the CPU",
-        "An op that the GPU provider has",
-        "ONNX Runtime's CUDA provider has no kernel for this op, so it runs on the CPU. "
-        "Use an f16 model, or Q/DQ quantisation with TensorRT.",
+        "An op, attributes and an opset that the GPU provider has",
+        "{why_on_host}",
     )
     UNKNOWN_OP = (
         "unknown-op",

@@ -80,6 +80,7 @@ class Op(Struct, frozen=True):
     time_us: float | None = None  # where the op was timed but its kernels have no names
     calls_by_step: tuple[tuple[int, int], ...] = ()
     location: Location | None = None
+    aside: str | None = None  # what the reader adds to any remedy
     is_bare_kernel: bool = False  # no op is known, so one kernel stands as the op
     is_kind_guessed: bool = False  # from a word in the name of a kernel of no known library
     is_dtype_guessed: bool = False  # from a kernel's name that may mean another

@@ -47,6 +47,13 @@ def _what_is_unknown(placed: PlacedOp) -> str:
     )
 
 
+def _why_on_host(placed: PlacedOp) -> str:
+    return placed.op.gap or (
+        "ONNX Runtime's CUDA provider has no kernel for this op, so it runs on the CPU. "
+        "Use an f16 model, or Q/DQ quantisation with TensorRT (--framework tensorrt)."
+    )
+
+
 def _how_to_fill_gap(placed: PlacedOp) -> str:
     if placed.op.gap:
         return placed.op.gap
@@ -109,6 +116,7 @@ _FIELDS: dict[str, Callable[[PlacedOp], object]] = {
     "how_to_size": _how_to_size,
     "how_to_fill_gap": _how_to_fill_gap,
     "what_is_unknown": _what_is_unknown,
+    "why_on_host": _why_on_host,
     "operands_found": _operands_found,
     "obstacle": _obstacle,
     "if_reduction": _if_reduction,
@@ -125,4 +133,5 @@ def _denied(code: Code, placed: PlacedOp) -> str:
 def remedy(cause: Cause | Code, placed: PlacedOp) -> str:
     if isinstance(cause, Code):
         return _denied(cause, placed)
-    return cause.remedy.format_map({name: _FIELDS[name](placed) for name in _FIELDS_OF[cause]})
+    text = cause.remedy.format_map({name: _FIELDS[name](placed) for name in _FIELDS_OF[cause]})
+    return f"{text} {placed.op.aside}" if placed.op.aside else text

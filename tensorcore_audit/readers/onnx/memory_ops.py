@@ -1,5 +1,6 @@
 """ONNX ops that multiply no matrices."""
 
+from tensorcore_audit.frameworks import tensorrt
 from tensorcore_audit.readers.onnx.shapes import MICROSOFT, SHAPE_PRESERVING
 
 _RUNTIME_MEMORY_OPS = (
@@ -33,4 +34,10 @@ _STANDARD_MEMORY_OPS = """
 MEMORY_OPS = frozenset(
     [("", name) for name in _STANDARD_MEMORY_OPS.split()]
     + [(MICROSOFT, name) for name in _RUNTIME_MEMORY_OPS.split()]
+)
+# Its parser goes by the op's name, and exporters write either domain.
+TENSORRT_OPS = frozenset(
+    (domain, name)
+    for domain in ("", tensorrt.DOMAIN)
+    for name in (*tensorrt.QUANTISERS, *tensorrt.DEQUANTISERS)
 )

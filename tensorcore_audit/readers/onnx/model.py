@@ -1,7 +1,8 @@
 """ONNX models: walks the graph, its subgraphs and its functions."""
 
 from collections import ChainMap
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, repeat
 from typing import NamedTuple
 
 import msgspec
@@ -10,32 +11,38 @@ from google.protobuf.message import DecodeError
 from msgspec import structs
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, helper
 
-from tensorcore_audit.frameworks import ONNX_RUNTIME
+from tensorcore_audit.frameworks import ONNX_RUNTIME, TENSORRT
+from tensorcore_audit.frameworks.onnxruntime import Call
 from tensorcore_audit.model import limits
 from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.dtypes import AUTOCAST_INPUTS, Dtype
 from tensorcore_audit.model.graph import Graph, Op
 from tensorcore_audit.model.problems import refusal
 from tensorcore_audit.model.work import Work
+from tensorcore_audit.readers.common.operands import Tensor
 from tensorcore_audit.readers.common.options import ReadOptions
 from tensorcore_audit.readers.common.reader import InputFile
 from tensorcore_audit.readers.onnx import MODEL
 from tensorcore_audit.readers.onnx import shapes as onnx_shapes
 from tensorcore_audit.readers.onnx.expansion import check_expansion, domain_of, functions_of
-from tensorcore_audit.readers.onnx.memory_ops import MEMORY_OPS
+from tensorcore_audit.readers.onnx.info import Info
 from tensorcore_audit.readers.onnx.ops import CONTRACTION_OPS, Node
-from tensorcore_audit.readers.onnx.shapes import Info, from_constant, from_type
+from tensorcore_audit.readers.onnx.origins import traced
+from tensorcore_audit.readers.onnx.products import SUMS, summed_product
+from tensorcore_audit.readers.onnx.runtimes import Runtime
+from tensorcore_audit.readers.onnx.shapes import from_constant, from_type
+from tensorcore_audit.readers.onnx.sites import Place, Sites, place_of
 from tensorcore_audit.readers.onnx.values import Attributes
 
 _MOST_INPUTS = 12
 _FLOATS = AUTOCAST_INPUTS | {Dtype.F64}
-_WEIGHT_IF_FIRST_IS = ("Reshape", "Expand", "DequantizeLinear")
 
 
 class _Scope(NamedTuple):
     values: ChainMap[str, Info]
     opsets: Mapping[str, int]
     prefix: str = ""
+    outer: Place | None = None
     calls: int = 1
     caller: Mapping[str, AttributeProto] = {}  # the attributes of the function call that we are in
 
@@ -67,17 +74,19 @@ def _dimension_names(value: onnx.ValueInfoProto) -> list[str | None]:
     return [_dimension_name(value, axis) for axis in range(len(value.type.tensor_type.shape.dim))]
 
 
-def _store_outputs(
-    node: NodeProto, given: list[Info], outputs: list[Info], declared: dict[str, Info], scope: _Scope
-) -> None:
-    operands = [info for name, info in zip(node.input, given, strict=True) if name]
-    deciding = given[:1] if node.op_type in _WEIGHT_IF_FIRST_IS else operands
-    is_weight = bool(deciding) and all(info.is_weight for info in deciding)
-    for index, name in enumerate(node.output):
-        found = outputs[index] if index < len(outputs) else Info()
-        found = found.merged(declared[name]) if name in declared else found
-        if name:
-            scope.values[name] = found._replace(is_weight=is_weight or found.is_weight)
+def _declared_outputs(node: NodeProto, outputs: list[Info], declared: dict[str, Info]) -> list[Info]:
+    padded = chain(outputs, repeat(Info()))
+    return [
+        found.merged(declared[name]) if name in declared else found
+        for name, found in zip(node.output, padded, strict=False)
+    ]
+
+
+def _operands(inputs: list[Info]) -> list[Tensor]:
+    """Rows picked from a table are taken for a weight only where they multiply a single column."""
+    first, second, *rest = (each.tensor for each in inputs)
+    is_gemv = inputs[0].origin.is_lookup and second.dim(-1) == 1
+    return [first._replace(is_weight=True) if is_gemv else first, second, *rest]
 
 
 def _operand_dtype(op_type: str, node: Node) -> Dtype | None:
@@ -96,10 +105,10 @@ def _check_sizes(work: Work) -> None:
 
 
 class _Walker:
-    def __init__(self, model: ModelProto, label: str, bindings: dict[str, int]) -> None:
-        self.label, self.bindings = label, bindings
+    def __init__(self, model: ModelProto, label: str, bindings: dict[str, int], runtime: Runtime) -> None:
+        self.label, self.bindings, self.runtime = label, bindings, runtime
         self.functions = functions_of(model)
-        self.ops: list[Op] = []
+        self.sites = Sites()
 
     def graph(self, graph: GraphProto, arguments: list[Info], scope: _Scope) -> list[Info]:
         values = scope.values.new_child()
@@ -117,9 +126,9 @@ class _Walker:
 
     def nodes(self, nodes: Iterable[NodeProto], declared: dict[str, Info], scope: _Scope) -> None:
         for node in nodes:
-            site = scope.prefix + str(node.name or next(filter(None, node.output), node.op_type))
+            place = place_of(node, scope.prefix, scope.outer)
             try:
-                self.node(_resolved(node, scope.caller), site, declared, scope)
+                self.node(_resolved(node, scope.caller), place, declared, scope)
             except (
                 RecursionError,
                 TypeError,
@@ -128,15 +137,15 @@ class _Walker:
                 AttributeError,
                 ArithmeticError,
             ) as error:
-                message = f"node {site} ({node.op_type!s}) has invalid inputs or attributes: {error}"
+                message = f"node {place.path} ({node.op_type!s}) has invalid inputs or attributes: {error}"
                 raise refusal(Code.BAD_INPUT, message, self.label) from error
 
-    def node(self, node: NodeProto, site: str, declared: dict[str, Info], scope: _Scope) -> None:
+    def node(self, node: NodeProto, place: Place, declared: dict[str, Info], scope: _Scope) -> None:
         key = (domain_of(node.domain), node.op_type)
         given = [scope.values.get(name, Info()) for name in node.input]
         inputs = given + [Info()] * (_MOST_INPUTS - len(given))
         attributes = {each.name: helper.get_attribute_value(each) for each in node.attribute}
-        inner = scope._replace(prefix=f"{site}/")
+        inner = scope._replace(prefix=f"{place.path}/", outer=place)
         function = self.functions.get((*key, node.overload))
         if function:
             outputs = self.call(function, node, given, inner)
@@ -144,24 +153,38 @@ class _Walker:
             outputs = self.control_flow(node, given, attributes, inner)
         else:
             outputs = onnx_shapes.infer(node, key[0], scope.opsets.get(key[0], 1), inputs, attributes)
-        _store_outputs(node, given, outputs, declared, scope)
+        outputs = _declared_outputs(node, outputs, declared)
         if not function:
-            out = scope.values.get(next(iter(node.output), ""), Info())
-            self.record(
-                key, site, Node([each.tensor for each in inputs], len(given), out.tensor, attributes), scope
-            )
+            operands = [info for name, info in zip(node.input, given, strict=True) if name]
+            outputs = [traced(each, node.op_type, operands, attributes) for each in outputs]
+            for op, suffix in self.ops_of(node, inputs, next(iter(outputs), Info()), attributes, scope):
+                self.sites.add(op, place, suffix)
+        scope.values.update({name: info for name, info in zip(node.output, outputs, strict=True) if name})
 
-    def record(self, key: tuple[str, str], site: str, node: Node, scope: _Scope) -> None:
+    def ops_of(
+        self, node: NodeProto, inputs: list[Info], out: Info, attributes: Attributes, scope: _Scope
+    ) -> Iterator[tuple[Op, str]]:
+        """Each with what its site ends in."""
+        domain, op_type = key = (domain_of(node.domain), node.op_type)
         name = "::".join(filter(None, key))
-        if key not in CONTRACTION_OPS:
-            self.ops.append(Op(site, name, "memory" if key in MEMORY_OPS else "unknown", count=scope.calls))
+        if key in SUMS:
+            part = summed_product(inputs[0], inputs[1] if any(node.input[1:]) else None, attributes)
+            dtype = inputs[0].tensor.dtype if part.work else None
+            yield Op("", name, part.kind, dtype, part.work, part.dispatch, scope.calls), ""
             return
-        dtype = _operand_dtype(key[1], node)
-        for kind, work, dispatch, suffix in CONTRACTION_OPS[key](node):
+        if key not in CONTRACTION_OPS:
+            yield self.runtime.other(key, name, scope.calls), ""
+            return
+        described = Node(_operands(inputs), len(node.input), out.tensor, attributes)
+        dtype = _operand_dtype(op_type, described)
+        schema = onnx_shapes.find_schema(op_type, scope.opsets.get(domain, 1), domain)
+        call = Call(name, schema.since_version if schema else None, dtype, attributes, tuple(node.input))
+        for kind, work, dispatch, suffix in CONTRACTION_OPS[key](described):
             if work:
                 _check_sizes(work)
                 work = structs.replace(work, weights=None) if work.weights is dtype else work
-            self.ops.append(Op(site + suffix, name, kind, dtype, work, dispatch, scope.calls))
+            op = Op("", name, kind, dtype, work, dispatch, scope.calls)
+            yield self.runtime.contraction(op, call, inputs), suffix
 
     def call(self, function: FunctionProto, node: NodeProto, given: list[Info], scope: _Scope) -> list[Info]:
         values = ChainMap(dict(zip(function.input, given, strict=False)))
@@ -248,17 +271,19 @@ def read(file: InputFile, options: ReadOptions) -> list[Graph]:
     weights = {each.name for each in model.graph.initializer}
     input_dims = [[] if each.name in weights else _dimension_names(each) for each in model.graph.input]
     names = {str(name) for each in input_dims for name in each if name}
+    framework = TENSORRT if options.framework == TENSORRT else ONNX_RUNTIME
+    runtime = Runtime(framework, options.version_of(framework))
     graphs = []
     for bindings in options.bindings(names):
-        walker = _Walker(model, file.label, bindings)
+        walker = _Walker(model, file.label, bindings, runtime)
         arguments = [_argument(each, bindings) for each in input_dims]
         walker.graph(model.graph, arguments, _Scope(ChainMap(), opsets))
         graphs.append(
             Graph(
                 file.label,
                 MODEL.format,
-                ONNX_RUNTIME,
-                tuple(walker.ops),
+                framework,
+                walker.sites.ops(),
                 dims=tuple(bindings.items()),
                 dim_names=tuple(sorted(names)),
                 unbound_dims=tuple(sorted(names - bindings.keys())),

@@ -6,49 +6,21 @@ time. Inferring node by node, with small tensors evaluated on the way, does neit
 
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 import onnx
 from onnx import NodeProto, TensorProto, TypeProto, defs, helper, numpy_helper, shape_inference
 
-from tensorcore_audit.model.dtypes import Dtype, find_dtype
-from tensorcore_audit.model.sizes import Sizes, divide, either, product
-from tensorcore_audit.readers.common.operands import Tensor
+from tensorcore_audit.frameworks import tensorrt
+from tensorcore_audit.model.sizes import Sizes, divide, product
 from tensorcore_audit.readers.onnx import values as onnx_values
+from tensorcore_audit.readers.onnx.info import Info, dtype_of
 from tensorcore_audit.readers.onnx.values import Attributes, Value, as_value
 
 MICROSOFT = "com.microsoft"
+_FLOAT_ELEMENTS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16)
 # What onnx raises for operands that are inconsistent, outside the op's schema, or of no known type.
 _CANNOT_INFER = (shape_inference.InferenceError, onnx.checker.ValidationError, ValueError)
-
-
-class Info(NamedTuple):
-    """What is known of one value in the graph."""
-
-    element: int = TensorProto.UNDEFINED
-    dims: Sizes | None = None
-    value: Value | None = None
-    is_weight: bool = False  # computed from constants alone
-    other_type: TypeProto | None = None  # a sequence, map or optional
-
-    @property
-    def tensor(self) -> Tensor:
-        return Tensor(self.dims, dtype_of(self.element), self.is_weight)
-
-    def merged(self, declared: "Info") -> "Info":
-        """Fill gaps from a declaration."""
-        dims = declared.dims if self.dims is None else self.dims
-        if dims and declared.dims and len(dims) == len(declared.dims):
-            dims = tuple(map(either, dims, declared.dims))
-        return self._replace(element=self.element or declared.element, dims=dims)
-
-
-@cache
-def dtype_of(element: int) -> Dtype | None:
-    if not element or element not in TensorProto.DataType.values():
-        return None
-    return find_dtype(TensorProto.DataType.Name(element))
 
 
 def from_type(proto: TypeProto, bindings: Mapping[str, int]) -> Info:
@@ -126,7 +98,9 @@ def _query_attention(inputs: list[Info], attributes: Attributes) -> list[Info]:
 
 
 def _weight_product(inputs: list[Info], _: Attributes) -> list[Info]:
-    element = next((each.element for each in inputs[:3] if each.element in (1, 10, 16)), inputs[0].element)
+    element = next(
+        (each.element for each in inputs[:3] if each.element in _FLOAT_ELEMENTS), inputs[0].element
+    )
     return [_last_dim(inputs[0], inputs[1].tensor.dim(-1))._replace(element=element)]
 
 
@@ -159,6 +133,20 @@ _STANDARD_TWINS = {
 }
 
 
+def _tensorrt_op(op_type: str, inputs: list[Info], attributes: Attributes) -> list[Info]:
+    data, scale, zero = inputs[:3]
+    named = attributes.get("output_dtype") or attributes.get("output_type")
+    if op_type in tensorrt.DEQUANTISERS:  # an exponent-only scale is no type to compute in
+        by_scale = scale.element if scale.element in _FLOAT_ELEMENTS else TensorProto.FLOAT
+        return [Info(named or by_scale, data.dims)]
+    if op_type not in tensorrt.QUANTISERS:
+        return []
+    usual = next(
+        each for each in TensorProto.DataType.values() if dtype_of(each) is tensorrt.QUANTISERS[op_type]
+    )
+    return [Info(named or zero.element or usual, data.dims)]
+
+
 @cache
 def find_schema(op_type: str, version: int, domain: str) -> defs.OpSchema | None:
     return defs.get_schema(op_type, version, domain) if defs.has(op_type, version, domain) else None
@@ -184,6 +172,8 @@ def _inferred(node: NodeProto, schema: defs.OpSchema, inputs: list[Info]) -> lis
         found = shape_inference.infer_node_outputs(schema, node, types, data)
     except _CANNOT_INFER:
         # The sizes stay unknown, so every contraction that depends on them fails the gate.
+        if node.op_type == "DequantizeLinear":  # quantisers write types that the model's opset lacks
+            return _tensorrt_op(node.op_type, inputs, {})
         same_type = schema.inputs and schema.outputs[0].type_str == schema.inputs[0].type_str
         return [Info(inputs[0].element)] if same_type else []
     return [from_type(found[name], {}) if name in found else Info() for name in node.output]
@@ -219,6 +209,12 @@ def _as_standard_op(node: NodeProto, inputs: list[Info], attributes: Attributes)
     return infer(twin, "", 21, inputs, kept)
 
 
+def _without_schema(domain: str, op_type: str, inputs: list[Info], attributes: Attributes) -> list[Info]:
+    if domain in ("", MICROSOFT) and op_type in _RUNTIME_OPS:
+        return _RUNTIME_OPS[op_type](inputs, attributes)
+    return _tensorrt_op(op_type, inputs, attributes) if domain in ("", tensorrt.DOMAIN) else []
+
+
 def infer(
     node: NodeProto, domain: str, version: int, inputs: list[Info], attributes: Attributes
 ) -> list[Info]:
@@ -228,8 +224,7 @@ def infer(
         return _as_standard_op(node, inputs, attributes)
     schema = find_schema(op_type, version, domain)
     if not schema:
-        is_runtime_op = domain in ("", MICROSOFT) and op_type in _RUNTIME_OPS
-        return _RUNTIME_OPS[op_type](inputs, attributes) if is_runtime_op else []
+        return _without_schema(domain, op_type, inputs, attributes)
     if op_type == "Constant":
         return [_constant_node(attributes)]
     if folded := _folded(op_type, inputs, [bool(name) for name in node.input], attributes):
