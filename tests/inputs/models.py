@@ -33,15 +33,21 @@ def graph(nodes, *operands, outputs=None):
     return helper.make_graph(nodes, "graph", inputs, list(results), weights)
 
 
-def opsets():
-    return [helper.make_opsetid("", 23), *(helper.make_opsetid(each, 1) for each in (MICROSOFT, "ours"))]
+def opsets(standard=23):
+    others = (helper.make_opsetid(each, 1) for each in (MICROSOFT, "ours", "trt"))
+    return [helper.make_opsetid("", standard), *others]
 
 
-def model(nodes, *operands, name="model.onnx", functions=()):
-    built = helper.make_model(graph(nodes, *operands), opset_imports=opsets(), functions=functions)
+def model(nodes, *operands, name="model.onnx", functions=(), opset=23):
+    built = helper.make_model(graph(nodes, *operands), opset_imports=opsets(opset), functions=functions)
     Path(name).parent.mkdir(parents=True, exist_ok=True)
     Path(name).write_bytes(built.SerializeToString())
     return Path(name)
+
+
+def multiply_and_sum(left, right, axes, op="ReduceSum"):
+    nodes = [node("Mul", "x,z", "products"), node(op, "products,axes")]
+    return model(nodes, left, right, helper.make_tensor("axes", S64, [len(axes)], axes))
 
 
 def mlp(layers=2, *, dtype=F32, rows=32, name="model.onnx"):

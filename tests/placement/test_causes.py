@@ -54,6 +54,10 @@ INPUTS = {
     ],
     Cause.DEQUANT_GEMV: lambda: [plan(linear(dtype="f16", weights="s4", rows=4))],
     Cause.GEMV: lambda: [plan(linear(dtype="f16", rows=1))],
+    Cause.MULTIPLY_SUM: lambda: [
+        models.multiply_and_sum(models.value("x", 16, 1, 64), models.value("z", 32, 64), [2]),
+        *("--target", "A100"),
+    ],
     Cause.ATTENTION_MATH: lambda: [plan(linear(op="attention", k=63))],
     Cause.DTYPE_UNSUPPORTED: lambda: [plan(linear(dtype="bf16"), target="T4")],
     Cause.TF32_OFF: lambda: [plan(linear())],
