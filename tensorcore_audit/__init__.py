@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tensorcore_audit.model.problems import AuditError
     from tensorcore_audit.model.units import ComputeUnit, CudaCore, Memory, TensorCore
     from tensorcore_audit.policy.entries import ExemptKind
+    from tensorcore_audit.recording import Recording, record
 
 __all__ = [
     "Audit",
@@ -27,10 +28,12 @@ __all__ = [
     "MatmulPrecision",
     "MatmulReject",
     "Memory",
+    "Recording",
     "ResolvedPrecision",
     "TensorCore",
     "__version__",
     "audit",
+    "record",
 ]
 
 # Imported on first use, so that `--help` stays quick. The lightest come first.
@@ -41,6 +44,7 @@ _HOMES = (
     "loopnests.verdict",
     "loopnests.precision",
     "api",
+    "recording",
 )
 
 

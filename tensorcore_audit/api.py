@@ -10,6 +10,7 @@ from msgspec import structs
 from tensorcore_audit.frameworks import parse_release
 from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.dtypes import parse_dtype
+from tensorcore_audit.model.graph import Graph
 from tensorcore_audit.model.problems import refusal
 from tensorcore_audit.model.report import Report
 from tensorcore_audit.model.targets import parse_target
@@ -94,6 +95,8 @@ def audit(
     sources: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
     if sources and all(isinstance(each, str | PathLike) for each in sources):
         inputs = read_inputs([Path(each) for each in sources], read, policy.path)
+    elif isinstance(source, Graph):  # a recording's, for which `target` is a new choice
+        inputs = Inputs([structs.replace(source, target=read.target or source.target)], [])
     else:
         inputs = Inputs(read_object(source, read, example_inputs, example_kwargs), [])
     binaries = tuple(map(Path, [kernels] if isinstance(kernels, str | PathLike) else kernels))

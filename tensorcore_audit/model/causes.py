@@ -24,14 +24,15 @@ class Cause(StrEnum):
         "no-tensor-cores",
         "The GPU has none",
         "Another GPU, or a Backlog entry with `targets`",
-        "{target} has no tensor cores, so no dtype or kernel helps. "
+        "{target} has no tensor cores{without_tensor_cores}. "
         "Run on another GPU, or add a backlog exemption with `targets`.",
     )
     NO_TILE = (
         "no-tile",
         "`n` or `k` is under 8, or the op is element-wise",
         "A Shape entry",
-        "There is no MMA tile to fill: n or k is under 8, or the op is element-wise. Add a shape exemption.",
+        "There is no MMA tile to fill: n or k is under 8, or the op is element-wise. Add a shape exemption."
+        "{if_outer_product}",
     )
     NO_TENSOR_PATH = (
         "no-tensor-path",
@@ -65,8 +66,7 @@ class Cause(StrEnum):
         "attention-math",
         "No fused attention backend applies",
         "16-bit, dense, four-dimensional inputs",
-        "Attention fell back to the math backend, which computes in fp32. Use f16 (or bf16 from sm_80), "
-        "four-dimensional inputs and a head size that is a multiple of 8.",
+        "Attention fell back to the math backend, which computes in fp32. {how_to_fuse}",
     )
     DTYPE_UNSUPPORTED = (
         "dtype-unsupported",
@@ -79,7 +79,7 @@ class Cause(StrEnum):
         "tf32-off",
         "fp32 without TF32",
         "16-bit types, or allow TF32",
-        "fp32 runs on CUDA cores unless TF32 is allowed. Use bf16 or f16, or allow TF32 with {tf32_switch}, "
+        "fp32 runs on CUDA cores unless TF32 is allowed. {narrower} TF32 with {tf32_switch}, "
         "which rounds the operands to 10 mantissa bits and so costs accuracy.{tf32_notes}",
     )
     UNALIGNED = (

@@ -78,7 +78,7 @@ class Dtype(StrEnum):
     @property
     def on_tensor_cores(self) -> "Dtype":
         """What tensor cores would multiply in its place."""
-        return Dtype.TF32 if self is Dtype.F32 else self
+        return Dtype.TF32 if self in (Dtype.F32, Dtype.C64) else self
 
     @property
     def as_stored(self) -> "Dtype":

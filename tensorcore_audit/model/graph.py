@@ -8,10 +8,11 @@ from msgspec import Struct
 from tensorcore_audit.model.dtypes import Dtype
 from tensorcore_audit.model.formats import InputFormat
 from tensorcore_audit.model.frameworks import Framework, Version
-from tensorcore_audit.model.kinds import Dispatch, Kind
+from tensorcore_audit.model.kinds import Dispatch, Kind, Phase
 from tensorcore_audit.model.machine_code import MachineCode
 from tensorcore_audit.model.problems import Problem
-from tensorcore_audit.model.sizes import Rows, Size
+from tensorcore_audit.model.sdpa import Sdpa
+from tensorcore_audit.model.sizes import Rows, Size, Sizes
 from tensorcore_audit.model.targets import Target
 from tensorcore_audit.model.units import ComputeUnit
 from tensorcore_audit.model.work import UNSIZED, Gemm, Work
@@ -66,6 +67,11 @@ class Kernel(Struct, frozen=True):
     counters: Counters | None = None
 
 
+class Operand(Struct, frozen=True):
+    dims: Sizes | None
+    dtype: Dtype | None
+
+
 class Op(Struct, frozen=True):
     site: str
     name: str | None  # the framework's
@@ -88,6 +94,13 @@ class Op(Struct, frozen=True):
     former_site: str | None = None  # what an earlier release called it, which `sites` still matches
     passes: float = 1.0  # how many times its work one call does, as a backward op does
     gap: str | None = None  # why the reader could not see its work, and what to do
+    phase: Phase | None = None
+    tf32: bool | None = None  # the setting at the time of the call, where that was seen
+    sdpa: Sdpa | None = None
+    b_layout: Literal["nk", "kn"] | None = None  # where it decides the kernel
+    is_widened: bool = False  # both f32 operands were cast from 16 bits
+    total_flops: int | None = None  # of all its calls, where they do not each do `work`
+    operands: tuple[Operand, ...] = ()  # of an unknown op, from which a declaration can size it
 
     @property
     def sites(self) -> list[str]:
@@ -120,6 +133,11 @@ class Op(Struct, frozen=True):
         return self.gemm.lacks_tile or self.dispatch is Dispatch.ELEMENTWISE
 
 
+def recording_label(name: str) -> str:
+    """What stands for a file's name while a recording is not saved."""
+    return f"<{name}>"
+
+
 class Graph(Struct, frozen=True):
     input: str
     format: InputFormat
@@ -127,7 +145,6 @@ class Graph(Struct, frozen=True):
     ops: tuple[Op, ...]
     target: Target | None = None
     framework_version: Version = ()
-    tf32_kinds: tuple[Kind, ...] | None = None  # where the process's own settings are known
     dims: tuple[tuple[str, int], ...] = ()
     dim_names: tuple[str, ...] = ()  # all that `--dim` can set
     unbound_dims: tuple[str, ...] = ()
@@ -137,6 +154,7 @@ class Graph(Struct, frozen=True):
     steps: int | None = None  # that the profiler marked
     lacks_modules: bool = False  # a recording whose sites are only ranges and op names
     is_target_assumed: bool = False  # it is the user's word, not the recording's
+    recording: str | None = None  # the name that `record()` gave it
 
     @property
     def has_module_paths(self) -> bool:

@@ -4,6 +4,7 @@ from enum import Enum, auto
 from typing import Literal
 
 Kind = Literal["matmul", "conv", "attention", "recurrence", "memory", "unknown"]
+Phase = Literal["forward", "backward"]
 CONTRACTIONS: tuple[Kind, ...] = ("matmul", "conv", "attention", "recurrence")
 
 

@@ -5,7 +5,7 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
-from tensorcore_audit.model.kinds import Kind
+from tensorcore_audit.model.kinds import Kind, Phase
 from tensorcore_audit.model.placed import Basis
 from tensorcore_audit.model.problems import Problem
 from tensorcore_audit.model.units import ComputeUnit, TensorCore, UnitName
@@ -96,6 +96,12 @@ class OpRecord(Struct, frozen=True):
     stem: str | None = None  # the site without its serial number
     former_site: str | None = None
     advice: tuple[AdviceRecord, ...] = ()
+    phase: Phase | None = None
+
+    @property
+    def stage(self) -> str | None:
+        """What tells it from other ops at its site."""
+        return " ".join(filter(None, (self.mode, "backward" if self.phase == "backward" else None))) or None
 
     @property
     def compute_unit(self) -> ComputeUnit | None:

@@ -17,6 +17,7 @@ from tensorcore_audit.model.placed import PlacedOp
 from tensorcore_audit.model.problems import Problem, did_you_mean, refusal
 from tensorcore_audit.model.report import Skipped
 from tensorcore_audit.model.targets import Target
+from tensorcore_audit.pipeline.custom_ops import with_custom_ops
 from tensorcore_audit.pipeline.dead_items import dead_items
 from tensorcore_audit.pipeline.pricing import priced, with_time_advice
 from tensorcore_audit.pipeline.releases import release_flags, with_release
@@ -157,6 +158,7 @@ def _placed(
 def run_audit(inputs: Inputs, policy: Policy, options: Options) -> AuditRun:
     _check_dims(inputs.graphs, options.read)
     graphs = [_with_target(graph, options.read.target) for graph in with_release(inputs.graphs, options.read)]
+    graphs = [with_custom_ops(graph, policy.customs) for graph in graphs]
     placed, problems = _placed(graphs, policy, options)
     judge = Judge(policy, Verifier(date.today(), options.as_flags(policy)), graphs)
     ops, spendings = list[JudgedOp](), list[Spending]()

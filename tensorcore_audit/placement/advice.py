@@ -17,6 +17,9 @@ from tensorcore_audit.placement.names.lookup import written_for
 
 _VECTOR_BITS = 128  # the widest load, which the fast kernels need every row to start on
 _MUCH_OLDER = 2  # generations
+_FLASH_ATTENTION_2 = re.compile(r"\bflash_(?:fwd|bwd)(?:_dq_dk_dv_loop\w*)?_kernel$")
+_NEWER_ATTENTION_MAJORS = (9, 10)  # as measured in huggingface/transformers pull 48163
+_TRANSPOSE = re.compile(r"nchwToNhwc|nhwcToNchw")
 
 
 _Found = tuple[Code, str]
@@ -47,6 +50,9 @@ def _kernel_advice(kernel: Kernel, op: Op, target: Target | None) -> Iterator[_F
         yield Code.SLOW_ALIGNMENT, f"a slow align{narrow[1]} tensor-core kernel ran; {fix}"
     if _is_much_older(sm := written_for(name), target):
         yield Code.OLD_GENERATION, f"kernels written for sm_{sm} ran on {target}; update the library"
+    if target and target.sm // 10 in _NEWER_ATTENTION_MAJORS and _FLASH_ATTENTION_2.search(name):
+        text = f"FlashAttention-2 is written for Ampere; on {target} cuDNN or FlashAttention-3/4 is faster"
+        yield Code.OLD_GENERATION, text
     if code:
         for finding, note in code.noted_findings:
             yield finding, f"{name} {note}"
@@ -56,6 +62,8 @@ def _predicted_advice(placed: PlacedOp) -> Iterator[_Found]:
     op, graph = placed.op, placed.graph
     if fix := _padding(op):
         yield Code.SLOW_ALIGNMENT, f"libraries take a slow tensor-core kernel at this size; {fix}"
+    if graph.framework.slow_paths and graph.target:
+        yield from graph.framework.slow_paths(op, graph.target.sm, graph.framework_version)
     # Rows that the user left out or unbound already have a warning.
     if not op.rows and not graph.format.is_hand_written and not graph.unbound_dims:
         text = "the rows are known only at run time, and are taken to be many; one row would be a GEMV"
@@ -66,6 +74,8 @@ def _advice_for(placed: PlacedOp) -> Iterator[_Found]:
     for each in placed.kernels:
         if each.placement.unit == "tensor_core":
             yield from _kernel_advice(each.kernel, placed.op, placed.graph.target)
+    if placed.op.kind == "conv" and any(_TRANSPOSE.search(each.kernel.name) for each in placed.kernels):
+        yield Code.SLOW_LAYOUT, "cuDNN transposed the tensors around the convolution; use channels_last"
     if not placed.kernels and placed.routes[-1].placement.unit == "tensor_core":
         yield from _predicted_advice(placed)
 

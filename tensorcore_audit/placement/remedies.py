@@ -12,6 +12,7 @@ from tensorcore_audit.model.placed import PlacedOp
 from tensorcore_audit.model.symbols import short_name
 
 _FLOAT_CHOICES = (Dtype.F16, Dtype.BF16, Dtype.TF32)
+_GTX_16_SM = 75  # as measured in pytorch/pytorch issue 195716
 
 
 def dim_flags(names: tuple[str, ...]) -> str:
@@ -29,6 +30,40 @@ def _tf32_notes(placed: PlacedOp) -> str:
     return audit_again + ("" if placed.graph.target else " TF32 and bf16 need sm_80 or newer.")
 
 
+def _narrower(placed: PlacedOp) -> str:
+    if placed.op.dtype is Dtype.C64:
+        return "So does complex64. Allow"
+    if placed.op.is_widened:
+        return (
+            "Both operands were cast up from 16 bits, so torch.mm(a, b, out_dtype=torch.float32) on the "
+            "uncast ones keeps the fp32 result on tensor cores (torch 2.8 or later). Or allow"
+        )
+    return "Use bf16 or f16, or allow"
+
+
+def _without_tensor_cores(placed: PlacedOp) -> str:
+    target, op = placed.graph.target, placed.op
+    if target and target.sm == _GTX_16_SM and op.dtype is Dtype.F16 and op.gemm.m != 1:
+        return ", and its f16 matmuls are several times slower than f32 ones, so try f32"
+    return ", so no dtype or kernel helps"
+
+
+def _if_outer_product(placed: PlacedOp) -> str:
+    if placed.op.kind != "matmul" or placed.op.gemm.k != 1 or placed.op.phase == "backward":
+        return ""
+    return " At k = 1 it is an outer product, which a broadcast multiply gives exactly and with no exemption."
+
+
+def _how_to_fuse(placed: PlacedOp) -> str:
+    op, graph = placed.op, placed.graph
+    why, target = graph.framework.why_unfused, graph.target
+    is_chosen = op.dispatch is Dispatch.BEST_BACKEND
+    particular = why(op, target.sm, graph.framework_version) if why and target and is_chosen else None
+    return particular or (
+        "Use f16 (or bf16 from sm_80), four-dimensional inputs and a head size that is a multiple of 8."
+    )
+
+
 def _usable_dtypes(placed: PlacedOp) -> str:
     target, dtype = placed.graph.target, placed.op.dtype
     choices = (Dtype.S8,) if dtype and dtype.is_integer else _FLOAT_CHOICES
@@ -42,8 +77,10 @@ def _how_to_size(placed: PlacedOp) -> str:
 
 
 def _what_is_unknown(placed: PlacedOp) -> str:
+    declare = "Declare its work in a [[custom]] entry, audit" if placed.op.operands else "Audit"
     return placed.op.gap or (
-        "What this op computes is not known. Audit a profiler trace of the model, or add a backlog exemption."
+        f"What this op computes is not known. {declare} a profiler trace of the model, "
+        "or add a backlog exemption."
     )
 
 
@@ -110,6 +147,10 @@ _FIELDS: dict[str, Callable[[PlacedOp], object]] = {
     "multiple": lambda placed: placed.op.dtype and placed.op.dtype.facts.multiple,
     "built_for": lambda placed: next((code.built_for for code in _offending_code(placed)), None),
     "emulated": lambda placed: ", ".join(atom for code in _offending_code(placed) for atom in code.emulated),
+    "narrower": _narrower,
+    "without_tensor_cores": _without_tensor_cores,
+    "if_outer_product": _if_outer_product,
+    "how_to_fuse": _how_to_fuse,
     "tf32_switch": _tf32_switch,
     "tf32_notes": _tf32_notes,
     "usable_dtypes": _usable_dtypes,

@@ -12,7 +12,6 @@ from tensorcore_audit.model.kinds import Dispatch, Kind
 from tensorcore_audit.model.placed import Placement, Route
 from tensorcore_audit.model.sizes import Rows
 from tensorcore_audit.model.targets import Target
-from tensorcore_audit.model.work import Attention
 
 _BACKENDS = (Dispatch.BEST_BACKEND, Dispatch.MATH_BACKEND)
 
@@ -25,10 +24,7 @@ class Setting(NamedTuple):
     def allows_tf32(self, kind: Kind) -> bool:
         if self.tf32 is not None:
             return self.tf32
-        kinds = self.graph.tf32_kinds
-        if kinds is None:
-            kinds = self.graph.framework.tf32_by_default
-        return self.target is not None and kind in kinds
+        return self.target is not None and kind in self.graph.framework.tf32_by_default
 
 
 def _dequant_rows(op: Op, graph: Graph) -> int:
@@ -39,11 +35,10 @@ def _dequant_rows(op: Op, graph: Graph) -> int:
 
 def _is_fused_attention(op: Op, setting: Setting) -> bool:
     graph, target = setting.graph, setting.target
-    fuses = graph.framework.fuses_attention
-    if op.dispatch is not Dispatch.BEST_BACKEND or not fuses or not target:
+    why_unfused = graph.framework.why_unfused
+    if op.dispatch is not Dispatch.BEST_BACKEND or not why_unfused or not target:
         return False
-    work = op.work if isinstance(op.work, Attention) else Attention()
-    return fuses(work, op.dtype, target.sm, graph.framework_version)
+    return why_unfused(op, target.sm, graph.framework_version) is None
 
 
 def _dtype_cause(dtype: Dtype | None, kind: Kind, setting: Setting) -> Cause | None:
@@ -51,7 +46,8 @@ def _dtype_cause(dtype: Dtype | None, kind: Kind, setting: Setting) -> Cause | N
         return None
     if setting.target and not setting.target.multiplies(dtype.on_tensor_cores):
         return Cause.DTYPE_UNSUPPORTED
-    return Cause.TF32_OFF if dtype is Dtype.F32 and not setting.allows_tf32(kind) else None
+    needs_switch = dtype.on_tensor_cores is not dtype
+    return Cause.TF32_OFF if needs_switch and not setting.allows_tf32(kind) else None
 
 
 def _shape_cause(op: Op, rows: Rows | None, hint: Cause | None, graph: Graph) -> Cause | None:
@@ -73,6 +69,11 @@ def _precision_cause(op: Op, setting: Setting) -> Cause | None:
     return _dtype_cause(op.dtype, "matmul" if op.dispatch is Dispatch.AS_MATMULS else op.kind, setting)
 
 
+def _framework_cause(op: Op, setting: Setting) -> Cause | None:
+    takes_scalar_kernel = setting.graph.framework.takes_scalar_kernel
+    return Cause.LIBRARY_CHOICE if takes_scalar_kernel and takes_scalar_kernel(op) else None
+
+
 def known_cause(op: Op, rows: Rows | None, setting: Setting, hint: Cause | None = None) -> Cause | None:
     """The first reason that keeps this op off tensor cores. `hint` is what its kernel's name suggests."""
     if setting.target and not setting.target.tensor_cores:
@@ -83,7 +84,10 @@ def known_cause(op: Op, rows: Rows | None, setting: Setting, hint: Cause | None 
         return Cause.NO_TILE if op.lacks_tile else Cause.MULTIPLY_SUM
     if op.dispatch is Dispatch.ALWAYS_MMA:
         return _dtype_cause(op.dtype, op.kind, setting)
-    return _shape_cause(op, rows, hint, setting.graph) or _precision_cause(op, setting)
+    if setting.tf32 is None and op.tf32 is not None:
+        setting = setting._replace(tf32=op.tf32)
+    cause = _shape_cause(op, rows, hint, setting.graph)
+    return cause or _framework_cause(op, setting) or _precision_cause(op, setting)
 
 
 def _by_alignment(op: Op, dtype: Dtype) -> Placement:

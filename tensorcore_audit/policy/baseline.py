@@ -13,7 +13,7 @@ from msgspec import structs
 
 from tensorcore_audit.model import globs
 from tensorcore_audit.model.causes import Cause
-from tensorcore_audit.model.graph import Op
+from tensorcore_audit.model.graph import Op, recording_label
 from tensorcore_audit.model.placed import PlacedOp, Route
 from tensorcore_audit.model.sizes import Rows
 from tensorcore_audit.model.symbols import short_name
@@ -229,13 +229,15 @@ def baseline_entries(
         # The files in a cache of kernels change their names, so device code is known by its folder.
         by_input[judged.placed.graph.folder or judged.placed.graph.input].append(judged)
     # Inputs that need the very same entries, as the ranks of one job do, share them.
-    shared = defaultdict(list)
+    shared: dict[tuple[str | None, tuple[_Entry, ...]], list[str]] = defaultdict(list)
     for label, own in by_input.items():
         is_retargeted = chosen and not own[0].placed.graph.format.is_recording
         target = chosen.label or chosen.arch if chosen and is_retargeted else None
-        shared[target, tuple(_capped_entries(own))].append(input_pattern(label, folder))
+        name = own[0].placed.graph.recording  # the code that it was saved from can then use the entries too
+        patterns = [input_pattern(label, folder), *([recording_label(name)] if name else [])]
+        shared[target, tuple(_capped_entries(own))] += patterns
     return [
-        _table(entry, inputs, target, expires)
+        _table(entry, list(dict.fromkeys(inputs)), target, expires)
         for (target, entries), inputs in shared.items()
         for entry in entries
     ]

@@ -12,6 +12,7 @@ from tensorcore_audit.model.problems import counted
 from tensorcore_audit.policy.matching.selectors import Selectors
 
 FILE_NAME = "exemptions.toml"
+LIKENESSES = ("linear", "matmul", "attention", "memory")
 
 
 class ExemptKind(Enum):
@@ -59,6 +60,11 @@ class Declaration(Struct, frozen=True):
     claim: Claim
 
 
+class CustomOp(Struct, frozen=True):
+    patterns: tuple[str, ...]
+    like: str
+
+
 class Budget(Struct, frozen=True):
     tolerate_pct: float | None = None
     max_lost_pct: float | None = None
@@ -72,6 +78,7 @@ class Policy(Struct, frozen=True):
     declarations: tuple[Declaration, ...] = ()
     budget: Budget = Budget()
     stored: bytes | None = None  # the file as it was read; None where it does not exist yet
+    customs: tuple[CustomOp, ...] = ()
 
     @property
     def file(self) -> str | None:

@@ -1,7 +1,7 @@
 """Reads exemptions.toml."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -23,7 +23,9 @@ from tensorcore_audit.model.targets import parse_target
 from tensorcore_audit.model.units import Atom, ComputeUnit
 from tensorcore_audit.policy.entries import (
     FILE_NAME,
+    LIKENESSES,
     Budget,
+    CustomOp,
     Declaration,
     Exemption,
     ExemptKind,
@@ -94,6 +96,14 @@ class KernelEntry(Struct, forbid_unknown_fields=True):
     reason: Text
 
 
+class CustomEntry(Struct, forbid_unknown_fields=True):
+    """The work of a custom op."""
+
+    match: Texts
+    like: Annotated[str, Meta(description=", ".join(LIKENESSES))]
+    reason: Text
+
+
 class BudgetTable(Struct, forbid_unknown_fields=True):
     """How much of its time each input may lose."""
 
@@ -107,6 +117,7 @@ class PolicyFile(Struct, forbid_unknown_fields=True):
     require: list[RequireEntry] = []
     exempt: list[ExemptEntry] = []
     kernel: list[KernelEntry] = []
+    custom: list[CustomEntry] = []
 
 
 def parse_date(text: str) -> date:
@@ -228,9 +239,21 @@ def _budget(document: Document) -> Budget:
     return Budget(table.tolerate_pct, table.max_lost_pct, document.line(("budget",)))
 
 
+def _customs(document: Document) -> Iterator[CustomOp]:
+    for at, entry in document.tables("custom", CustomEntry):
+        _check_reason(document, at, entry.reason)
+        patterns = as_tuple(entry.match)
+        if any(each.startswith("*") for each in patterns):
+            document.complain((*at, "match"), 'name the op or its namespace, such as "mylib::*"')
+        if like := document.parsed(
+            (*at, "like"), partial(parse_choice, "likeness", choices=LIKENESSES), entry.like
+        ):
+            yield CustomOp(patterns, like)
+
+
 def parse_policy(path: Path, stored: bytes) -> Policy:
     document = Document(path, decode_text(memoryview(stored), path))
-    document.table((), PolicyFile, document.data, nested=("budget", "require", "exempt", "kernel"))
+    document.table((), PolicyFile, document.data, nested=("budget", "require", "exempt", "kernel", "custom"))
     requirements = [
         _requirement(document, at, entry) for at, entry in document.tables("require", RequireEntry)
     ]
@@ -242,8 +265,9 @@ def parse_policy(path: Path, stored: bytes) -> Policy:
         _check_reason(document, at, declared.reason)
         if unit := document.parsed((*at, "unit"), ComputeUnit.parse, declared.unit):
             declarations.append(Declaration(as_tuple(declared.match), Claim(unit, document.location(at))))
+    customs = tuple(_customs(document))
     document.raise_if_invalid()
-    return Policy(path, tuple(requirements), tuple(exemptions), tuple(declarations), budget, stored)
+    return Policy(path, tuple(requirements), tuple(exemptions), tuple(declarations), budget, stored, customs)
 
 
 def find_policy() -> Path | None:

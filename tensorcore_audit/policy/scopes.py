@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from tensorcore_audit.files.folders import all_files
-from tensorcore_audit.model.graph import Graph
+from tensorcore_audit.model.graph import Graph, recording_label
 from tensorcore_audit.model.targets import Target
 from tensorcore_audit.policy.entries import FILE_NAME, Exemption, Policy, Requirement
 from tensorcore_audit.policy.matching.inputs import InputPatterns
@@ -21,6 +21,7 @@ class Scopes:
         )
         self._by_graph: dict[int, Scope] = {}
         self._targets_by_pattern: dict[str, set[Target | None]] = defaultdict(set)
+        self._saved = {recording_label(graph.recording) for graph in graphs if graph.recording}
         self._targets = {graph.target for graph in graphs}
         for graph in graphs:
             own = patterns.matching(graph.input)
@@ -34,9 +35,10 @@ class Scopes:
 
     def hold_all_of(self, selectors: Selectors) -> bool:
         """Whether each of its `inputs` and `targets` is in this run. If not, it may be needed in another."""
-        if not all(pattern in self._targets_by_pattern for pattern in selectors.inputs):
+        inputs = [each for each in selectors.inputs if each not in self._saved] or selectors.inputs
+        if not all(pattern in self._targets_by_pattern for pattern in inputs):
             return False
-        targets = {each for pattern in selectors.inputs for each in self._targets_by_pattern[pattern]}
+        targets = {each for pattern in inputs for each in self._targets_by_pattern[pattern]}
         return all(
             any(target_matches((pattern,), target) for target in targets or self._targets)
             for pattern in selectors.targets

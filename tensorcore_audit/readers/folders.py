@@ -56,8 +56,8 @@ _OUR_OUTPUT = re.compile(
 _JSON_MARKS = re.compile(rb'"(?:traceEvents|Layers)"\s*:\s*\[|"(?:ph|site)"\s*:\s*"')
 _NSIGHT_MARKS = re.compile(rb"==PROF==|(?:Total Time|Duration) \([nmu]?s\)")
 _MOST_MEMBERS = 1000
-_POLICY_KEYS = {"version", "require", "exempt", "kernel", "budget"}
-_PLAN_KEYS = {"target", "framework", "op", "ops", "kernels"}
+_POLICY_KEYS = {"version", "require", "exempt", "kernel", "custom", "budget"}
+_PLAN_KEYS = {"target", "framework", "framework_version", "recording", "doubts", "op", "ops", "kernels"}
 _NOT_EXPORTED = "one of NVIDIA's reports, in a form that is not read"
 _NOT_AN_INPUT = "not a format that is audited"
 

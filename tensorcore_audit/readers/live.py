@@ -9,11 +9,11 @@ from typing import Any
 from msgspec import structs
 
 from tensorcore_audit.model.codes import Code
-from tensorcore_audit.model.graph import Graph, Op
-from tensorcore_audit.model.kinds import Dispatch, Kind
-from tensorcore_audit.model.problems import AuditError, refusal
+from tensorcore_audit.model.graph import Graph
+from tensorcore_audit.model.problems import AuditError, Problem, refusal
 from tensorcore_audit.readers.common.options import ReadOptions
 from tensorcore_audit.readers.inputs import read_input
+from tensorcore_audit.readers.torch.settings import as_configured
 
 
 def _save(source: Any, folder: Path, example_inputs: Any, example_kwargs: Mapping[str, Any] | None) -> Path:
@@ -36,30 +36,13 @@ def _save(source: Any, folder: Path, example_inputs: Any, example_kwargs: Mappin
     raise refusal(Code.BAD_INPUT, message)
 
 
-def _allows_tf32(backend: Any, part: str | None = None) -> bool:
-    """PyTorch 2.9 replaced the flag, and raises if the old one is read after the new one was set."""
-    precision = getattr(getattr(backend, part, None) if part else backend, "fp32_precision", None)
-    return bool(backend.allow_tf32 if precision is None else precision == "tf32")
-
-
-def _on_math_backend(op: Op) -> Op:
-    return structs.replace(op, dispatch=Dispatch.MATH_BACKEND) if op.dispatch is Dispatch.BEST_BACKEND else op
-
-
-def _as_configured(graph: Graph) -> Graph:
+def _as_configured(graph: Graph, source: Any) -> Graph:
     """A model would run under this process's settings, which its export does not record."""
-    backends = sys.modules["torch"].backends
-    switches: dict[Kind, bool] = {
-        "matmul": _allows_tf32(backends.cuda.matmul),
-        "conv": _allows_tf32(backends.cudnn, "conv"),
-        "recurrence": _allows_tf32(backends.cudnn, "rnn"),
-    }
-    cuda, ops = backends.cuda, graph.ops
-    if not (cuda.flash_sdp_enabled() or cuda.mem_efficient_sdp_enabled() or cuda.cudnn_sdp_enabled()):
-        ops = tuple(map(_on_math_backend, ops))
-    return structs.replace(
-        graph, ops=ops, tf32_kinds=tuple(kind for kind, is_on in switches.items() if is_on)
-    )
+    graph = structs.replace(graph, ops=tuple(map(as_configured, graph.ops)))
+    if not isinstance(source, sys.modules["torch"].nn.Module):
+        return graph
+    message = "this covers the forward pass only; tensorcore_audit.record() sees a whole training step"
+    return structs.replace(graph, problems=(*graph.problems, Problem.of(Code.FORWARD_ONLY, message)))
 
 
 def read_object(
@@ -73,11 +56,10 @@ def read_object(
             raise AuditError(*(structs.replace(each, file=label) for each in error.problems)) from error
         except Exception as error:  # tracing runs the user's code, which may raise anything
             raise refusal(Code.BAD_INPUT, f"PyTorch could not export it: {error}", label) from error
+    graphs = [graph if graph.format.is_recording else _as_configured(graph, source) for graph in graphs]
     return [
         structs.replace(
-            graph if graph.format.is_recording else _as_configured(graph),
-            input=label,
-            problems=tuple(structs.replace(each, file=label) for each in graph.problems),
+            graph, input=label, problems=tuple(structs.replace(each, file=label) for each in graph.problems)
         )
         for graph in graphs
     ]

@@ -37,7 +37,7 @@ class Finding(NamedTuple):
     @property
     def work(self) -> str:
         op = self.row.first
-        return " ".join(filter(None, (op.mode, dtype_text(op), shape_text(op), unit_text(op))))
+        return " ".join(filter(None, (op.stage, dtype_text(op), shape_text(op), unit_text(op))))
 
     @property
     def error(self) -> str:

@@ -41,7 +41,7 @@ def _key(op: OpRecord) -> Hashable:
         op.k,
         op.batch,
         op.rows,
-        op.mode,
+        op.stage,
         op.unit,
         op.atom,
         op.basis,

@@ -18,7 +18,7 @@ def _add(parent: ElementTree.Element, tag: str, text: str = "", **attributes: st
 
 
 def _add_op(suite: ElementTree.Element, op: OpRecord) -> None:
-    case = _add(suite, "testcase", classname=op.input, name=f"{op.site} {op.mode or ''}".strip())
+    case = _add(suite, "testcase", classname=op.input, name=f"{op.site} {op.stage or ''}".strip())
     if op.verdict == "violation":
         _add(case, "failure", op.remedy or "", type=op.cause or "", message=f"{op.cause}: {op_summary(op)}")
     elif op.verdict == "tolerated":

@@ -67,7 +67,7 @@ class _Ranking:
             finding.row.site,
             _INDENT,
         )
-        sizes = " ".join(filter(None, (op.mode, dtype_text(op), shape_text(op))))
+        sizes = " ".join(filter(None, (op.stage, dtype_text(op), shape_text(op))))
         facts = (sizes, counted(finding.row.calls, "call"), unit_text(op), finding.error)
         self._page.paragraph(", ".join(filter(None, facts)), indent=_INDENT)
         own = (each.remedy for each in finding.row.ops if each.remedy and finding.status != "slow")

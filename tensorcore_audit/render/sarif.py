@@ -57,7 +57,7 @@ def _op_results(report: Report) -> list[dict[str, Any]]:
     findings = (each for each in findings_of(report) if each.status in ("FAIL", "tolerated"))
     ranks = {id(op): rank for rank, op in enumerate(op for each in findings for op in each.row.ops)}
     ops = [op for op in report.ops if id(op) in ranks]  # numbered in this order, which no timing changes
-    keys = [(op.input, op.stem or op.site, op.mode, op.m, op.n, op.k, op.cause) for op in ops]
+    keys = [(op.input, op.stem or op.site, op.stage, op.m, op.n, op.k, op.cause) for op in ops]
     identities = distinct([(ascii(key), op_detail(op)) for key, op in zip(keys, ops, strict=True)])
     ranked = sorted(zip(ops, identities, strict=True), key=lambda pair: ranks[id(pair[0])])
     return [_op_result(op, identity) for op, identity in ranked]

@@ -106,7 +106,7 @@ def _keys(inputs: Pair) -> list[Callable[[OpRecord], Hashable]]:
 
     def place(op: OpRecord) -> Hashable:
         name = (op.stem or op.site) if are_stems_shared else (op.former_site or op.site)
-        return name, by_target and op.target
+        return name, op.phase, by_target and op.target
 
     def sized(op: OpRecord) -> Hashable:
         return place(op), op.mode, op.rows or op.m, op.n, op.k, op.batch

@@ -1,23 +1,42 @@
 """The contractions of neural networks. An op of the CPU's libraries stands for its CUDA twin."""
 
+from msgspec import structs
+
 from tensorcore_audit.model.dtypes import Dtype
+from tensorcore_audit.model.graph import Op
 from tensorcore_audit.model.kinds import Dispatch, Kind
+from tensorcore_audit.model.sdpa import Form, Sdpa
 from tensorcore_audit.readers.aten import sizing
 from tensorcore_audit.readers.aten.call import Call
 from tensorcore_audit.readers.aten.row import AtenOp
 
 
-def _sdpa_backend(call: Call) -> Dispatch:
+def _form(call: Call) -> Form | None:
     """The fused backends take four dimensions, dense rows, and no broadcasting."""
-    operands = [call.tensor(name) for name in ("a", "b", "value")]
-    is_dense = all(each.rank in (0, 4) and not each.is_strided for each in operands)
-    alike = (0,) if call.get("enable_gqa") is True else (0, 1)
-    is_broadcast = any(len({each.dim(axis) for each in operands} - {None}) > 1 for axis in alike)
-    return Dispatch.BEST_BACKEND if is_dense and not is_broadcast else Dispatch.MATH_BACKEND
+    query, key, value = operands = [call.tensor(name) for name in ("a", "b", "value")]
+    ranks = {each.rank for each in operands} - {0}
+    batches, heads = ({each.dim(axis) for each in operands} - {None} for axis in (-4, -3))
+    if ranks not in (set(), {3}, {4}) or len(batches) > 1 or any(each.is_strided for each in operands):
+        return "irregular"
+    if call.tensor("attn_mask").is_strided:
+        return "strided-mask"
+    if len(heads) > 1 and call.get("enable_gqa") is not True:
+        return "one-key-head" if key.dim(-3) == value.dim(-3) == 1 else "irregular"
+    return "three-dimensions" if query.rank == 3 else None
 
 
-def _sdpa_backend_from_cpu(call: Call) -> Dispatch:
-    return _sdpa_backend(Call(call, enable_gqa=True))  # the flag is dropped once the CPU's backend is chosen
+def _with_form(op: Op, call: Call) -> Op:
+    form = _form(call)
+    return structs.replace(op, sdpa=Sdpa(form)) if form else op
+
+
+def _with_form_from_cpu(op: Op, call: Call) -> Op:
+    return _with_form(op, Call(call, enable_gqa=True))  # the flag is dropped once the CPU's backend is chosen
+
+
+def _with_layout(op: Op, call: Call) -> Op:
+    b = call.tensor("b")
+    return structs.replace(op, b_layout="nk" if b.is_strided else "kn") if b.strides else op
 
 
 def _efficient_backend(call: Call) -> Dispatch:
@@ -36,7 +55,9 @@ def _efficient(names: str, parameters: str, size: sizing.Sizing = sizing.attenti
 
 def _stand_in(names: str, parameters: str) -> AtenOp:
     """Another device's fused attention, in whose place a GPU would choose its own."""
-    return AtenOp("attention", names, parameters, sizing.attention, _sdpa_backend_from_cpu)
+    return AtenOp(
+        "attention", names, parameters, sizing.attention, Dispatch.BEST_BACKEND, annotate=_with_form_from_cpu
+    )
 
 
 def _mma_only(names: str, parameters: str, size: sizing.Sizing) -> AtenOp:
@@ -64,7 +85,8 @@ def _uncertain(kind: Kind, names: str) -> AtenOp:
 _CONV, _CUDNN_CONV = "stride padding dilation", "padding stride dilation groups"
 _SDPA, _QKV = "_scaled_dot_product", "a b value"
 ROWS = (
-    AtenOp("matmul", "mm bmm matmul linalg_matmul mv _int_mm", "a b", sizing.matmul),
+    AtenOp("matmul", "mm bmm matmul linalg_matmul mv", "a b", sizing.matmul),
+    AtenOp("matmul", "_int_mm", "a b", sizing.matmul, annotate=_with_layout),
     AtenOp("matmul", "dot vdot", "a b", sizing.matmul, narrows=False),
     AtenOp("matmul", "_scaled_mm _scaled_mm_v2", "a b", sizing.scaled_matmul),
     AtenOp("matmul", "addmm baddbmm addbmm addmv", "_ a b", sizing.matmul),
@@ -180,7 +202,8 @@ ROWS = (
         "scaled_dot_product_attention",
         f"{_QKV} attn_mask _ is_causal _ enable_gqa",
         sizing.attention,
-        _sdpa_backend,
+        Dispatch.BEST_BACKEND,
+        annotate=_with_form,
     ),
     AtenOp(
         "attention",

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from msgspec import structs
+
 from tensorcore_audit.model.graph import Op
 from tensorcore_audit.model.kinds import Dispatch, Kind
 from tensorcore_audit.model.work import UNSIZED, Work
@@ -84,8 +86,15 @@ def _passes(name: str, known: AtenOp, call: Call) -> float:
 def build_ops(site: str, name: str, known: AtenOp, call: Call) -> list[Op]:
     """An op for each step of the call. One with none, such as an outer product, is memory work."""
     dispatch = known.dispatch if isinstance(known.dispatch, Dispatch) else known.dispatch(call)
+    a, b = call.tensor("a"), call.tensor("b")
+    if known.kind == "matmul" and (a.is_sparse or b.is_sparse):
+        dispatch = Dispatch.EITHER_UNIT
     steps = [
         Op(site, name, known.kind, call.dtype, _if_known(work), dispatch, passes=_passes(name, known, call))
         for work in known.size(call)
     ]
+    if known.kind == "matmul" and a.is_widened and b.is_widened:
+        steps = [structs.replace(op, is_widened=True) for op in steps]
+    if known.annotate:
+        steps = [known.annotate(op, call) for op in steps]
     return steps or [Op(site, name, "memory", call.dtype)]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from tensorcore_audit.model.graph import Op
 from tensorcore_audit.model.kinds import Dispatch, Kind
 from tensorcore_audit.readers.aten.call import Call
 from tensorcore_audit.readers.aten.sizing import Sizing
@@ -21,3 +22,4 @@ class AtenOp(NamedTuple):
     # Its name alone does not make it a contraction. A plan must not take it for a plain matmul, and in a
     # recording each of its kernels speaks for itself.
     needs_arguments: bool = False
+    annotate: Callable[[Op, Call], Op] | None = None  # adds what else decides its kernel

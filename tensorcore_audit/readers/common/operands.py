@@ -11,6 +11,8 @@ class Tensor(NamedTuple):
     dtype: Dtype | None = None
     is_weight: bool = False
     strides: Sizes | None = None
+    is_widened: bool = False  # f32 that was cast from 16 bits
+    is_sparse: bool = False
 
     @property
     def rank(self) -> int:

@@ -9,9 +9,8 @@ from tensorcore_audit.frameworks.onnxruntime import Scales
 from tensorcore_audit.model.dtypes import Dtype, find_dtype
 from tensorcore_audit.model.sizes import Sizes, either
 from tensorcore_audit.readers.common.operands import Tensor
+from tensorcore_audit.readers.common.products import Factors
 from tensorcore_audit.readers.onnx.values import Value
-
-Factors = tuple[Tensor, Tensor]  # of one rank
 
 
 class Origin(NamedTuple):

@@ -6,6 +6,9 @@ from msgspec import Meta, Struct
 
 from tensorcore_audit.files.values import Positive, RowsValue, Text
 from tensorcore_audit.model import limits
+from tensorcore_audit.model.graph import Operand
+from tensorcore_audit.model.kinds import Kind, Phase
+from tensorcore_audit.model.sdpa import Sdpa
 
 _UP_TO_THREE = Meta(min_length=1, max_length=3)
 _Sizes = Annotated[list[Text | Positive], _UP_TO_THREE]
@@ -46,6 +49,7 @@ class ConvTable(Struct, forbid_unknown_fields=True):
     groups: Positive | None = None
     layout: Text = "channels_first"
     transposed: bool = False
+    out_size: _Axes | None = None  # of a transposed one with output padding
 
 
 class AttentionTable(Struct, forbid_unknown_fields=True):
@@ -58,6 +62,26 @@ class AttentionTable(Struct, forbid_unknown_fields=True):
     value_dim: Positive | None = None
     causal: bool = False
     mask: bool = False
+
+
+class RecordedCall(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """What `record()` saw of a call beside its sizes."""
+
+    kind: Kind
+    dispatch: Text = "by_shape"
+    file: Text | None = None
+    line: Positive | None = None
+    tf32: bool | None = None
+    sdpa: Sdpa | None = None
+    b_layout: Literal["nk", "kn"] | None = None
+    widened: bool = False
+    passes: Annotated[float, Meta(gt=0, le=100)] = 1.0
+    total_flops: Annotated[int, Meta(ge=1)] | None = None
+    first_row: Positive | None = None
+    groups: Positive | None = None
+    parameters: Positive | None = None
+    operands: tuple[Operand, ...] = ()
+    gap: Text | None = None
 
 
 class PlanOp(Struct, forbid_unknown_fields=True):
@@ -74,11 +98,16 @@ class PlanOp(Struct, forbid_unknown_fields=True):
     attention: AttentionTable | None = None
     count: Positive = 1
     kernels: list[Text] | None = None
+    phase: Phase | None = None
+    call: RecordedCall | None = None
 
 
 class PlanFile(Struct, forbid_unknown_fields=True):
     version: Literal[1] = 1
     target: Text | None = None
     framework: Text = "pytorch"
+    framework_version: Text | None = None
+    recording: Text | None = None
+    doubts: list[Text] = []  # about autocast, which `record()` could not settle
     kernels: dict[str, PlanKernel] = {}
     op: list[PlanOp] = []

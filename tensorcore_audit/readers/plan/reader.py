@@ -9,7 +9,7 @@ from tensorcore_audit.files.document import Document
 from tensorcore_audit.files.lines import KeyPath
 from tensorcore_audit.files.text import too_large
 from tensorcore_audit.files.values import parse_rows
-from tensorcore_audit.frameworks import PYTORCH, parse_framework
+from tensorcore_audit.frameworks import PYTORCH, parse_framework, parse_release
 from tensorcore_audit.model import limits
 from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.dtypes import parse_dtype
@@ -28,6 +28,7 @@ from tensorcore_audit.readers.plan.keys import AttentionTable, ConvTable, PlanFi
 from tensorcore_audit.readers.plan.work import (
     KINDS,
     OpName,
+    as_recorded,
     dispatch_of,
     from_attention_table,
     from_conv_table,
@@ -77,7 +78,10 @@ class _OpReader:
             self._warn(Code.UNBOUND_DIMENSION, message, at)
 
     def read(self, at: KeyPath, entry: PlanOp) -> Op:
-        document, name = self._document, OpName.of(entry.op or "memory")
+        document, name = (
+            self._document,
+            OpName.of(entry.op or "memory", entry.call.kind if entry.call else None),
+        )
         dtype = document.parsed((*at, "dtype"), parse_dtype, entry.dtype)
         weights = document.parsed((*at, "weights"), parse_dtype, entry.weights)
         rows = document.parsed((*at, "rows"), parse_rows, entry.rows)
@@ -85,8 +89,9 @@ class _OpReader:
         if kind == "memory" and entry.n and entry.k and not name.says_memory:
             kind, gap = "unknown", _HAS_DEPTH.format(op=entry.op)
         work = self._work(at, name, entry, rows) if not gap else from_sizes(kind, rows and rows.last, entry)
-        self._warn_of_slips(at, name, entry, work)
-        return Op(
+        if not entry.call:
+            self._warn_of_slips(at, name, entry, work)
+        op = Op(
             entry.site,
             entry.op,
             kind,
@@ -98,7 +103,9 @@ class _OpReader:
             row_range=rows if rows and rows.first < rows.last else None,
             location=document.location(at),
             gap=gap,
+            phase=entry.phase,
         )
+        return document.parsed((*at, "call"), partial(as_recorded, op), entry.call) or op
 
 
 def _declared_kernels(document: Document) -> list[plan_kernels.Declared]:
@@ -139,6 +146,9 @@ def read(file: InputFile, options: ReadOptions) -> list[Graph]:
     head = document.table((), PlanFile, document.data, nested=("kernels", "op"))
     own_target = document.parsed(("target",), parse_target, head.target)
     framework = document.parsed(("framework",), parse_framework, head.framework) or PYTORCH
+    version = document.parsed(
+        ("framework_version",), lambda text: parse_release(None, text)[1], head.framework_version
+    )
     declared = _declared_kernels(document)
     tables = document.tables("op", PlanOp, nested=_WORK_TABLES)
     reader = _OpReader(document, framework)
@@ -153,5 +163,17 @@ def read(file: InputFile, options: ReadOptions) -> list[Graph]:
     document.raise_if_invalid()
     entries = [entry for _, entry in tables]
     routed = tuple(_routed(op, entry, kernels) for op, entry in zip(ops, entries, strict=True))
-    warnings = (*reader.warnings, *_unused(document, kernels, entries))
-    return [Graph(file.label, PLAN.format, framework, routed, target, problems=warnings)]
+    doubts = (Problem.of(Code.AUTOCAST_AMBIGUOUS, each, file.label) for each in head.doubts or ())
+    warnings = (*reader.warnings, *doubts, *_unused(document, kernels, entries))
+    return [
+        Graph(
+            file.label,
+            PLAN.format,
+            framework,
+            routed,
+            target,
+            version or (),
+            problems=warnings,
+            recording=head.recording,
+        )
+    ]

@@ -3,15 +3,18 @@
 import re
 from typing import NamedTuple
 
-from tensorcore_audit.files.values import parse_choice
+from msgspec import structs
+
+from tensorcore_audit.files.values import parse_choice, parse_rows
 from tensorcore_audit.model.frameworks import Framework
-from tensorcore_audit.model.kinds import Dispatch, Kind
+from tensorcore_audit.model.graph import Location, Op
+from tensorcore_audit.model.kinds import CONTRACTIONS, Dispatch, Kind
 from tensorcore_audit.model.sizes import Size, product
 from tensorcore_audit.model.work import Attention, Conv, Gemm, Layout, Recurrence, Work
 from tensorcore_audit.readers.aten import ops as aten
 from tensorcore_audit.readers.common.contractions import ConvSettings, convolution
 from tensorcore_audit.readers.common.operands import Tensor
-from tensorcore_audit.readers.plan.keys import AttentionTable, ConvTable, PlanOp
+from tensorcore_audit.readers.plan.keys import AttentionTable, ConvTable, PlanOp, RecordedCall
 
 _OPS: dict[Kind, str] = {
     "matmul": "linear matmul gemm gemv dense",
@@ -30,10 +33,11 @@ KINDS = {name: kind for kind, names in _OPS.items() for name in names.split()}
 
 class OpName(NamedTuple):
     plain: str
+    recorded_kind: Kind | None = None
 
     @classmethod
-    def of(cls, written: str) -> "OpName":
-        return cls(re.sub(r"[\s-]", "_", written.strip().lower()))
+    def of(cls, written: str, recorded_kind: Kind | None = None) -> "OpName":
+        return cls(re.sub(r"[\s-]", "_", written.strip().lower()), recorded_kind)
 
     @property
     def joined(self) -> str:
@@ -45,7 +49,7 @@ class OpName(NamedTuple):
 
     @property
     def kind(self) -> Kind:
-        own = KINDS.get(self.plain) or KINDS.get(self.joined)
+        own = self.recorded_kind or KINDS.get(self.plain) or KINDS.get(self.joined)
         return own or aten.kind_of(f"aten::{self.plain.removeprefix('aten::')}")
 
 
@@ -56,7 +60,7 @@ def dispatch_of(name: OpName, entry: PlanOp, work: Work, framework: Framework) -
         return Dispatch.ELEMENTWISE
     if name.plain.endswith("_cell"):
         return Dispatch.AS_MATMULS
-    if name.kind == "attention" and entry.kernels is None and framework.fuses_attention:
+    if name.kind == "attention" and entry.kernels is None and framework.why_unfused:
         return Dispatch.BEST_BACKEND
     return Dispatch.BY_SHAPE
 
@@ -110,9 +114,9 @@ def from_conv_table(name: OpName, table: ConvTable) -> Work | None:
     weight = Tensor((table.out_channels, table.in_channels // groups, *taps))
     if transposed:
         weight = Tensor((table.in_channels, table.out_channels // groups, *taps))
-        out = Tensor(
-            (table.batch, table.out_channels, *_transposed_size(size, taps, stride, padding, dilation))
-        )
+        given = table.out_size and _for_each_axis("out_size", table.out_size, len(size))
+        out_size = given or _transposed_size(size, taps, stride, padding, dilation)
+        out = Tensor((table.batch, table.out_channels, *out_size))
     work = convolution(
         x,
         weight,
@@ -129,6 +133,31 @@ def from_conv_table(name: OpName, table: ConvTable) -> Work | None:
     if work and any((length or 0) < 1 for length in work.out_size or ()):
         raise ValueError("the filter and the padding leave no output")
     return work
+
+
+def as_recorded(op: Op, call: RecordedCall) -> Op:
+    """Raises ValueError."""
+    dispatch = parse_choice("dispatch", call.dispatch, [each.name.lower() for each in Dispatch])
+    work = op.work
+    if isinstance(work, Recurrence):
+        work = structs.replace(work, parameters=call.parameters or work.parameters)
+    elif isinstance(work, Gemm):
+        work = structs.replace(work, groups=call.groups)
+    return structs.replace(
+        op,
+        work=work if op.kind in CONTRACTIONS and (op.gemm.k or op.weights) else None,
+        dispatch=Dispatch[dispatch.upper()],
+        row_range=parse_rows([call.first_row, op.gemm.m or 0]) if call.first_row else op.row_range,
+        location=Location(call.file, call.line) if call.file else None,
+        tf32=call.tf32,
+        sdpa=call.sdpa,
+        b_layout=call.b_layout,
+        is_widened=call.widened,
+        passes=call.passes,
+        total_flops=call.total_flops,
+        operands=call.operands,
+        gap=call.gap or op.gap,
+    )
 
 
 def from_attention_table(table: AttentionTable) -> Attention:

@@ -12,19 +12,27 @@ from tensorcore_audit.files.text import decode_json
 from tensorcore_audit.frameworks import PYTORCH
 from tensorcore_audit.model import limits
 from tensorcore_audit.model.codes import Code
-from tensorcore_audit.model.dtypes import AUTOCAST_INPUTS, Dtype
+from tensorcore_audit.model.dtypes import AUTOCAST_INPUTS, HALF_PRECISION, Dtype
 from tensorcore_audit.model.expressions import evaluate
-from tensorcore_audit.model.graph import Graph, Location, Op
+from tensorcore_audit.model.graph import Graph, Op, Operand
 from tensorcore_audit.model.problems import Problem, refusal
 from tensorcore_audit.model.sizes import Size
+from tensorcore_audit.readers.aten import devices, lineage
 from tensorcore_audit.readers.aten import ops as aten
+from tensorcore_audit.readers.aten.lineage import PLAIN, WEIGHT, Lineage
 from tensorcore_audit.readers.common.operands import Tensor
 from tensorcore_audit.readers.common.options import ReadOptions
 from tensorcore_audit.readers.common.reader import InputFile
+from tensorcore_audit.readers.common.stack_traces import user_location
 from tensorcore_audit.readers.torch import EXPORT, GRAPH_MEMBER
 from tensorcore_audit.readers.torch import exported_format as saved
 
-_SCHEMA_MAJOR = 8
+_SCHEMA_MAJORS = (7, 8)
+_NOT_FINITE = ("Infinity", "-Infinity", "NaN")
+_STRIDED = 7  # among the schema's layouts
+# Up to torch 2.6 these were written bare, which is not JSON.
+_BARE_FLOAT = re.compile(rb'("as_float": )(-?Infinity|NaN)')
+_DECOMPOSED_MARKED_SINCE = 8  # schema 7 names the same verifier before and after run_decompositions
 _WHAT = "a torch.export graph"
 _DTYPES = {dtype.facts.torch_code: dtype for dtype in Dtype if dtype.facts.torch_code}
 _CONTAINERS = frozenset(
@@ -35,12 +43,10 @@ _CONTAINERS = frozenset(
     )
 )
 _SYMBOL = re.compile(r"Symbol\('(\w+)'")
-_FRAME = re.compile(r'File "([^"]+)", line (\d+)')
-_TORCH_FILE = re.compile(r"(?:^|[/\\])torch[/\\]|^<")
 
 
 class _Scope(NamedTuple):
-    weights: set[str]
+    lineage: dict[str, Lineage]
     autocast: Dtype | None
     module: str = ""
     depth: int = 0
@@ -58,11 +64,6 @@ def _innermost_module(stack: str) -> tuple[str, str]:
     """Its path and its type. The stack is `key,path,type` for each module, joined by semicolons."""
     _, path, module_type, *_ = [*stack.rpartition(";")[2].split(","), "", ""]
     return path, module_type
-
-
-def _location(stack_trace: str) -> Location | None:
-    frames = [(file, line) for file, line in _FRAME.findall(stack_trace) if not _TORCH_FILE.search(file)]
-    return Location(frames[-1][0], int(frames[-1][1])) if frames else None
 
 
 def _expressions(graph: saved.Graph) -> list[saved.Expression]:
@@ -84,6 +85,8 @@ class _Walker:
         self.ops: list[Op] = []
         self.problems: list[Problem] = []
         self.sites = Counter[str]()
+        self.on_cpu: set[int] = set()  # positions in `ops`
+        self.uses_gpu = False
 
     def size(self, size: saved.Size) -> Size:
         if not size.as_expr:
@@ -100,11 +103,15 @@ class _Walker:
         if not meta:
             return Tensor()
         dims, strides = tuple(map(self.size, meta.sizes)), tuple(map(self.size, meta.strides))
-        return Tensor(dims, _DTYPES.get(meta.dtype), name in scope.weights, strides or None)
+        is_sparse = meta.layout not in (None, _STRIDED)
+        tensor = Tensor(dims, _DTYPES.get(meta.dtype), strides=strides or None, is_sparse=is_sparse)
+        return scope.lineage.get(name, PLAIN).marked(tensor)
 
     def value(self, argument: saved.Argument, graph: saved.Graph, scope: _Scope) -> Any:
         if tensors := [self.tensor(name, graph, scope) for name in argument.tensor_names]:
             return tensors[0] if argument.as_tensor else tensors
+        if argument.as_float is not None:
+            return float(argument.as_float) if argument.as_float in _NOT_FINITE else argument.as_float
         plain = (argument.as_int, argument.as_ints, argument.as_bool, argument.as_string)
         return next((each for each in plain if each is not None), None)
 
@@ -116,18 +123,37 @@ class _Walker:
             module, module_type = _innermost_module(node.metadata.nn_module_stack)
             here = scope._replace(module=module or scope.module)
             operands = [each for given in node.inputs for each in given.arg.tensor_names]
-            if operands and scope.weights.issuperset(operands):
-                scope.weights.update(each for output in node.outputs for each in output.tensor_names)
+            self.follow(node, name or "", operands, graph, scope)
             for subgraph in filter(None, (given.arg.as_graph for given in node.inputs)):
                 self.walk(subgraph.graph, self.inner_scope(node, subgraph.graph, operands, here))
             if name and name not in _CONTAINERS:
+                first = len(self.ops)
                 self.record(node, name, graph, here, is_layer=module_type.startswith("torch.nn."))
+                self.note_device(operands, graph, first)
+
+    def follow(
+        self, node: saved.Node, name: str, operands: list[str], graph: saved.Graph, scope: _Scope
+    ) -> None:
+        sources = [scope.lineage.get(each, PLAIN) for each in operands]
+        if name not in lineage.STARTS and not any(map(any, sources)):
+            return
+        tensors = [self.tensor(each, graph, scope) for each in operands]
+        for result in (each for output in node.outputs for each in output.tensor_names):
+            scope.lineage[result] = lineage.derive(name, tensors, sources, self.tensor(result, graph, scope))
+
+    def note_device(self, operands: list[str], graph: saved.Graph, first: int) -> None:
+        metas = (graph.tensor_values.get(each) for each in operands)
+        types = {meta.device.type for meta in metas if meta and meta.device}
+        self.uses_gpu |= any(devices.shows_gpu(each, self.ops[first]) for each in types)
+        if types == {"cpu"}:
+            self.on_cpu.update(range(first, len(self.ops)))
 
     def inner_scope(self, node: saved.Node, graph: saved.Graph, operands: list[str], scope: _Scope) -> _Scope:
         parameters = [name for each in graph.inputs for name in each.tensor_names]
         passed = zip(reversed(parameters), reversed(operands), strict=False)
         inner = scope._replace(
-            weights={name for name, operand in passed if operand in scope.weights}, depth=scope.depth + 1
+            lineage={name: scope.lineage.get(operand, PLAIN) for name, operand in passed},
+            depth=scope.depth + 1,
         )
         if not node.target.endswith("wrap_with_autocast") or len(node.inputs) < 3:
             return inner
@@ -137,7 +163,8 @@ class _Walker:
         """What an autocast region casts to; None where it is disabled."""
         device, scalar_type, enabled = (each.arg for each in node.inputs[:3])
         dtype = _DTYPES.get(scalar_type.as_scalar_type or 0)
-        if enabled.as_bool:
+        # Nobody names f32 to disable a region. Without a GPU, PyTorch disables it.
+        if enabled.as_bool or dtype is Dtype.F32:
             return dtype
         # Exported without a GPU, a CUDA region is saved as disabled. It then looks like one that the
         # model disabled itself, except that those are nested or keep CUDA's default of f16.
@@ -171,38 +198,56 @@ class _Walker:
 
     def finished_ops(self) -> tuple[Op, ...]:
         """A layer's first call has no fixed name either, if the layer is called again."""
+        on_host = self.on_cpu if self.uses_gpu else set()
+        ops = (devices.on_host(op) if at in on_host else op for at, op in enumerate(self.ops))
         return tuple(
-            op if op.stem or self.sites[op.site] < 2 else structs.replace(op, stem=op.site) for op in self.ops
+            op if op.stem or self.sites[op.site] < 2 else structs.replace(op, stem=op.site) for op in ops
         )
+
+    def unlisted(self, node: saved.Node, name: str, graph: saved.Graph, scope: _Scope) -> Op:
+        """An op that has no row: memory work, a sum that completes a matmul, or unknown."""
+        kind = aten.kind_of(name)
+        if kind == "memory" and name not in lineage.SUMS:
+            return Op("", name, kind)
+        location = user_location(node.metadata.stack_trace)
+        names = [each for given in node.inputs for each in given.arg.tensor_names]
+        tensors = [self.tensor(each, graph, scope) for each in names]
+        if kind == "unknown":
+            operands = tuple(Operand(each.dims, each.dtype) for each in tensors)
+            return Op("", name, kind, location=location, operands=operands)
+        axes = next((each.arg.as_ints for each in node.inputs if each.name == "dim"), None)
+        found = names and lineage.summed_product(name, tensors[0], scope.lineage.get(names[0], PLAIN), axes)
+        return structs.replace(found, location=location) if found else Op("", name, kind)
 
     def record(
         self, node: saved.Node, name: str, graph: saved.Graph, scope: _Scope, *, is_layer: bool
     ) -> None:
         known = aten.find_contraction(name)
         if not known:
-            kind = aten.kind_of(name)
-            location = None if kind == "memory" else _location(node.metadata.stack_trace)
             self.ops.append(
-                self.located(Op("", name, kind, location=location), scope.module, is_whole_layer=False)
+                self.located(self.unlisted(node, name, graph, scope), scope.module, is_whole_layer=False)
             )
             return
         arguments = {each.name: self.value(each.arg, graph, scope) for each in node.inputs}
         out = self.value(node.outputs[0], graph, scope) if node.outputs else None
         autocast = scope.autocast if aten.is_autocast(name) and not node.target.endswith(".out") else None
-        location = _location(node.metadata.stack_trace)
+        location = user_location(node.metadata.stack_trace)
         for op in aten.build_ops("", name, known, aten.bind_named(known, arguments, out)):
             dtype = autocast if autocast and op.dtype in AUTOCAST_INPUTS else op.dtype
-            op = structs.replace(op, dtype=dtype, location=location)
+            is_widened = op.is_widened or (dtype is Dtype.F32 and op.dtype in HALF_PRECISION)
+            op = structs.replace(op, dtype=dtype, location=location, is_widened=is_widened)
             self.ops.append(self.located(op, scope.module, is_whole_layer=is_layer))
 
 
 def _decoded(data: memoryview, label: str) -> saved.Program:
+    data = memoryview(_BARE_FLOAT.sub(rb'\1"\2"', data))
     version = decode_json(data, saved.Header, label, _WHAT).schema_version
-    if not isinstance(version, saved.Version) or version.major != _SCHEMA_MAJOR:
+    if not isinstance(version, saved.Version) or version.major not in _SCHEMA_MAJORS:
         found = f"{version.major}.{version.minor}" if isinstance(version, saved.Version) else version
-        message = f"torch.export schema {found} is not known; this release reads {_SCHEMA_MAJOR}.x"
+        message = f"torch.export schema {found} is not known; this release reads 7.x and 8.x"
         raise refusal(Code.UNKNOWN_VERSION, message, label)
-    return decode_json(data, saved.Program, label, _WHAT)
+    program = decode_json(data, saved.Program, label, _WHAT)
+    return program if version.major >= _DECOMPOSED_MARKED_SINCE else structs.replace(program, verifiers=[])
 
 
 class _Symbols(NamedTuple):
@@ -233,7 +278,7 @@ def _graphs(program: saved.Program, label: str, options: ReadOptions) -> Iterato
     names, hints, hinted = _symbols(module.graph)
     for overrides in options.bindings(names):
         walker = _Walker(label, hints, overrides, options.autocast)
-        walker.walk(module.graph, _Scope(_weight_names(module), options.autocast))
+        walker.walk(module.graph, _Scope(dict.fromkeys(_weight_names(module), WEIGHT), options.autocast))
         if "ATEN" in program.verifiers:
             message = (
                 "run_decompositions has rewritten attention as fp32 bmm, which is not what runs; "

@@ -15,10 +15,16 @@ class Size(Struct):
     as_expr: Expression | None = None
 
 
+class Device(Struct):
+    type: str
+
+
 class TensorMeta(Struct):
     dtype: int
     sizes: list[Size]
     strides: list[Size] = []
+    device: Device | None = None
+    layout: int | None = None
 
 
 class Named(Struct):
@@ -35,6 +41,7 @@ class Argument(Struct):
     as_graph: Subgraph | None = None
     as_int: int | None = None
     as_ints: list[int] | None = None
+    as_float: float | str | None = None  # a text is an infinity or not a number
     as_bool: bool | None = None
     as_string: str | None = None
     as_scalar_type: int | None = None

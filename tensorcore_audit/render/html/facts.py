@@ -65,7 +65,7 @@ def _exemption(entry: ExemptionRecord) -> str:
 
 def facts_of(op: OpRecord) -> list[tuple[str, str]]:
     """A label repeats where it has several lines."""
-    call = _listed(op.op or op.kind, op.mode, dtype_text(op), shape_text(op), between=" ")
+    call = _listed(op.op or op.kind, op.stage, dtype_text(op), shape_text(op), between=" ")
     dims = (f"{name}={size}" for name, size in (op.dims or {}).items())
     facts = [
         ("Work", _listed(call, counted(op.count, "call"), op.flops and f"{op.flops:,} FLOPs")),

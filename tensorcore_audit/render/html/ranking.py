@@ -14,7 +14,7 @@ _MOST_FOLDED = 100
 
 def _cells(number: int, finding: Finding, remedy: str, *, names_inputs: bool) -> Iterator[Markup]:
     op = finding.row.first
-    sizes = " ".join(filter(None, (op.mode, dtype_text(op), shape_text(op))))
+    sizes = " ".join(filter(None, (op.stage, dtype_text(op), shape_text(op))))
     inputs = list(dict.fromkeys(each.input for each in finding.row.ops if names_inputs))
     where = counted(len(inputs), "input") if len(inputs) > 1 else "".join(inputs)
     facts = (sizes, counted(finding.row.calls, "call"), unit_text(op), where and f"in {where}")
