@@ -1,4 +1,4 @@
-"""`record()` on small pieces of PyTorch. They need only torch, and run on its oldest supported release too."""
+"""`record()` on small pieces of PyTorch. They need only torch, of any release that it supports."""
 
 import warnings
 from contextlib import nullcontext

@@ -1,7 +1,7 @@
 """Turns one call of a PyTorch op into ops."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import torch
@@ -30,6 +30,14 @@ class Facts(NamedTuple):
     is_autocast: bool = False
 
 
+def _is_composite(overload: str) -> bool:
+    """Where a device has a kernel of its own, the composite one would give other results."""
+    if not torch._C._dispatch_has_kernel(overload):
+        return False
+    has_kernel = partial(torch._C._dispatch_has_kernel_for_dispatch_key, overload)
+    return has_kernel(COMPOSITE) and not any(map(has_kernel, ("CPU", "CUDA", "CompositeExplicitAutograd")))
+
+
 @cache
 def facts_of(func: Any) -> Facts:
     if not isinstance(func, torch._ops.OpOverload):
@@ -39,7 +47,7 @@ def facts_of(func: Any) -> Facts:
     row, kind = aten.find_contraction(name), aten.kind_of(name)
     if func.namespace in ("prim", "profiler"):  # a question about a tensor, or a range's marker
         return Facts(name, "memory", None, is_view=True)
-    is_composite = torch._C._dispatch_has_kernel(func.name()) and func.has_kernel_for_dispatch_key(COMPOSITE)
+    is_composite = _is_composite(func.name())
     writes_out = any(each.is_out for each in func._schema.arguments)
     return Facts(
         name,
