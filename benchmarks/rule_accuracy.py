@@ -2,18 +2,21 @@
 
 import argparse
 from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec import structs
 
-from benchmarks.corpus import Unavailable, corpus_trace
+from benchmarks.corpus import Unavailable, corpus_file, corpus_trace
 from benchmarks.table import Finding, conclude, judged, not_run, print_table, share
 from tensorcore_audit.model.dtypes import Dtype
 from tensorcore_audit.model.graph import Op
+from tensorcore_audit.model.kinds import Dispatch
 from tensorcore_audit.model.placed import PlacedOp
 from tensorcore_audit.model.symbols import short_name
 from tensorcore_audit.model.targets import parse_target
 from tensorcore_audit.model.units import UnitName
+from tensorcore_audit.model.work import Gemm
 from tensorcore_audit.placement.kernels import KernelIndex
 from tensorcore_audit.placement.place import place_graph
 from tensorcore_audit.placement.rules import Setting, predict
@@ -42,6 +45,17 @@ _TRACES = (
     Trace("h100_qwen05b_bf16", "H100", tf32=False),
     Trace("b200_llm_fp8", "B200", tf32=False),
 )
+
+
+# The traces with convolutions or attention on tensor cores. The A100's recorded no shapes.
+_OTHER_KINDS = {
+    "recordings/kineto/a100_alexnet_tf32": Trace("AlexNet", "A100", tf32=True, dtype=Dtype.F32),
+    "recordings/kineto/a100_conv_train_nccl": Trace("convnet training", "A100", tf32=True, dtype=Dtype.F32),
+    "serving/kineto/h100_vit_conv_flash_shapes": Trace("ViT", "H100", tf32=False),
+    "recordings/kineto/h100_bert_small_bf16": Trace("BERT-small", "H100", tf32=False),
+    "recordings/kineto/h100_qwen05b_bf16": Trace("Qwen1.5-0.5B", "H100", tf32=False),
+}
+_ANY_TILE = Gemm(64, 64, 64, 1)
 
 
 class Case(NamedTuple):
@@ -93,6 +107,24 @@ def _tally(trace: Trace) -> Tally:
     return Tally(cases, left_out)
 
 
+def _by_kind(file: str, trace: Trace) -> Iterator[tuple[object, ...]]:
+    """The rule chooses attention's backend anew. A convolution with no shape is taken to have a tile."""
+    (graph,) = read_input(corpus_file(f"{file}.json.gz"), ReadOptions())
+    setting = Setting(graph, parse_target(trace.target), trace.tf32)
+    placed, _ = place_graph(setting, lambda kernel: None, KernelIndex())
+    for kind, dispatch in (("conv", Dispatch.BY_SHAPE), ("attention", Dispatch.BEST_BACKEND)):
+        cases = []
+        for op, ran in zip(graph.ops, placed, strict=True):
+            if op.kind == kind:
+                work = op.work if op.gemm.k else _ANY_TILE
+                blind = structs.replace(
+                    op, kernels=None, dtype=op.dtype or trace.dtype, work=work, dispatch=dispatch
+                )
+                cases.append(Case(blind, predict(blind, setting)[0].placement.unit, ran))
+        if cases:
+            yield trace.name, trace.target, kind, *Tally(cases, 0).cells[:3]
+
+
 def _print_misses(tallies: dict[Trace, Tally]) -> None:
     misses = Counter[tuple[object, ...]]()
     for trace, tally in tallies.items():
@@ -124,6 +156,8 @@ def main() -> int:
     header = ("trace", "target", "TF32", "calls", "agree", "share", "left out")
     print_table(header, [*rows, ("pooled", "", "", *pooled.cells)])
     _print_misses(tallies)
+    by_kind = [row for file, trace in _OTHER_KINDS.items() for row in _by_kind(file, trace)]
+    print_table(("trace", "target", "kind", "calls", "agree", "share"), by_kind)
     # Without TF32, or on a GPU that lacks it, fp32 leaves the rule nothing to get wrong.
     contested = Tally([case for case in pooled.cases if "tensor_core" in (case.predicted, case.observed)], 0)
     met = pooled.calls > 0 and pooled.agreed >= _GOAL * pooled.calls

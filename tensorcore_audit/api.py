@@ -57,6 +57,15 @@ def _sizes(name: str, given: int | Sequence[int]) -> tuple[int, ...]:
     return sizes
 
 
+def _inputs(source: object, read: ReadOptions, policy: Path | None, examples: tuple[Any, Any]) -> Inputs:
+    sources: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
+    if sources and all(isinstance(each, str | PathLike) for each in sources):
+        return read_inputs([Path(each) for each in sources], read, policy)
+    if isinstance(source, Graph):  # a recording's, for which `target` is a new choice
+        return Inputs([structs.replace(source, target=read.target or source.target)], [])
+    return Inputs(read_object(source, read, *examples), [])
+
+
 def audit(
     source: object,
     *,
@@ -92,12 +101,6 @@ def audit(
     except ValueError as error:
         raise refusal(Code.BAD_VALUE, str(error)) from error
     policy = load_policy(None if exemptions is None else Path(exemptions))
-    sources: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
-    if sources and all(isinstance(each, str | PathLike) for each in sources):
-        inputs = read_inputs([Path(each) for each in sources], read, policy.path)
-    elif isinstance(source, Graph):  # a recording's, for which `target` is a new choice
-        inputs = Inputs([structs.replace(source, target=read.target or source.target)], [])
-    else:
-        inputs = Inputs(read_object(source, read, example_inputs, example_kwargs), [])
+    inputs = _inputs(source, read, policy.path, (example_inputs, example_kwargs))
     binaries = tuple(map(Path, [kernels] if isinstance(kernels, str | PathLike) else kernels))
     return as_audit(run_audit(inputs, policy, Options(read, tf32, binaries, strict)))

@@ -23,6 +23,12 @@ from tensorcore_audit.readers.plan.writer import plan_text
 Declared = Mapping[str, str | Callable[..., object]]
 
 
+def _check_names(declare: Declared) -> None:
+    for op, like in declare.items():
+        if not isinstance(op, str) or "::" not in op or (callable(like) and "*" in op):
+            raise ValueError(f'declare: name the op as a text such as "mylib::op", not {op!r}')
+
+
 class Recording:
     """The ops of one `with record():` block."""
 
@@ -30,6 +36,7 @@ class Recording:
         self, target: str | None, autocast: object, declare: Declared, mode: str | None, name: str
     ) -> None:
         try:
+            _check_names(declare)
             self._target = None if target is None else parse_target(str(target))
             self._autocast = None if autocast is None else parse_autocast(str(autocast))
             self._customs = [

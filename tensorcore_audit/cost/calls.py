@@ -24,6 +24,7 @@ class Call(NamedTuple):
     lacks_tile: bool = False
     slowdown: float = 1.0
     is_profiled: bool = False
+    keeps_products: bool = False  # a multiply and a sum
 
 
 class CallTime(NamedTuple):
@@ -43,6 +44,8 @@ def _as_placed(call: Call, best: Estimate) -> Estimate:
     own = Estimator(call.gpu, call.dtype, call.on_tensor_cores, call.is_profiled)
     if call.is_unfused and isinstance(call.work, Attention):
         return own.unfused_attention(call.work)
+    if call.keeps_products:
+        return own.multiply_and_sum(call.work.gemm)
     if not call.on_tensor_cores:
         # One row is bound by traffic on either unit, and the tensor-core fits were measured with such rows.
         return best if call.work.gemm.m == 1 else own.of(call.work)

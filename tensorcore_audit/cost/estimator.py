@@ -110,6 +110,13 @@ class Estimator(NamedTuple):
         passes = Time(*(part * _SCORE_PASSES for part in one_pass))
         return widened._gemm(scores).plus(widened._gemm(values).time).plus(passes).rough
 
+    def multiply_and_sum(self, work: Gemm) -> Estimate:
+        """One kernel writes every product to memory, and a second reads them back."""
+        size = (work.flops or 0) // 2 * self.dtype.bits // 8
+        constants = fits.find(self.gpu, "matmul").constants
+        both = Time(2 * constants.launch_us, traffic_us(2 * size, size, constants, self.gpu))
+        return self._gemm(work)._replace(time=both).rough
+
     def of(self, work: Work) -> Estimate:
         match work:
             case Gemm():

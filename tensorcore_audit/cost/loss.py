@@ -39,6 +39,7 @@ def _time_call(placed: PlacedOp, route: Route, *, on_tensor_cores: bool) -> Call
             op.lacks_tile,
             slowdown,
             placed.time_us is not None,
+            op.dispatch is Dispatch.MULTIPLY_AND_SUM,
         )
     )
 
@@ -84,7 +85,7 @@ def price(placed: PlacedOp, route: Route) -> Price:
 
 
 def is_slow_path(code: str) -> bool:
-    return code in SLOWDOWNS or code == Code.SLOWER_THAN_EXPECTED
+    return code in SLOWDOWNS or code in (Code.SLOWER_THAN_EXPECTED, Code.UNFUSED_ATTENTION)
 
 
 def slower_than_expected(placed: PlacedOp) -> Advice | None:

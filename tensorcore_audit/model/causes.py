@@ -92,9 +92,7 @@ class Cause(StrEnum):
         "library-choice",
         "The library chose CUDA cores anyway",
         "Aligned sizes, its autotuner, or a Measured entry",
-        "Tensor cores could take this op, but the library chose a CUDA-core kernel. Try a 16-bit dtype, "
-        "aligned sizes or its autotuner (cudnn.benchmark and channels_last for convolutions), "
-        f"or {_MEASURE}.",
+        f"{{why_scalar}}, or {_MEASURE}.",
     )
     SCALAR_KERNEL = (
         "scalar-kernel",

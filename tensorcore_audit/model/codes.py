@@ -66,6 +66,11 @@ class Code(StrEnum):
     SLOW_ALIGNMENT = "slow-alignment", ADVICE, "Sizes or offsets put tensor-core work on a slow kernel"
     SLOW_LAYOUT = "slow-layout", ADVICE, "An operand's layout costs transposes, or a slower kernel"
     SLOW_FALLBACK = "slow-fallback", ADVICE, "The framework runs the op as a loop of smaller ones"
+    UNFUSED_ATTENTION = (
+        "unfused-attention",
+        ADVICE,
+        "Attention takes the math backend, although on tensor cores",
+    )
     FORWARD_ONLY = "forward-only", ADVICE, "A module was audited without its backward pass; use `record()`"
     OLD_GENERATION = "old-generation", ADVICE, "Kernels written for a much older GPU ran"
     SLOWER_THAN_EXPECTED = (

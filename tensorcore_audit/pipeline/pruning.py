@@ -22,9 +22,10 @@ def _lower_caps(entry: Exemption, use: Use) -> dict[str, float]:
 
 
 def _loose_entries(run: AuditRun) -> list[Exemption]:
-    """What a refuted entry would need is not known, nor what one needs in another run."""
+    """What a refuted or outgrown entry would need is not known, nor what one needs in another run."""
     refuted = {match.exemption.position for op in run.ops for match in op.matches if match.refutation}
-    capped = (run.policy.exemptions[position] for position in sorted(run.use.keys() - refuted))
+    outgrown = {entry.position for op in run.ops if op.uncovered for entry in op.exhausted}
+    capped = (run.policy.exemptions[position] for position in sorted(run.use.keys() - refuted - outgrown))
     within = (each for each in capped if run.scopes.hold_all_of(each.selectors))
     return [
         each

@@ -14,6 +14,7 @@ from tensorcore_audit.model.problems import Problem, counted
 from tensorcore_audit.model.symbols import short_name
 from tensorcore_audit.model.targets import Target
 from tensorcore_audit.placement.names.lookup import written_for
+from tensorcore_audit.placement.remedies import how_to_fuse
 
 _VECTOR_BITS = 128  # the widest load, which the fast kernels need every row to start on
 _MUCH_OLDER = 2  # generations
@@ -62,6 +63,8 @@ def _predicted_advice(placed: PlacedOp) -> Iterator[_Found]:
     op, graph = placed.op, placed.graph
     if fix := _padding(op):
         yield Code.SLOW_ALIGNMENT, f"libraries take a slow tensor-core kernel at this size; {fix}"
+    if placed.routes[-1].placement.is_unfused:
+        yield Code.UNFUSED_ATTENTION, f"the math backend keeps every score in memory. {how_to_fuse(placed)}"
     if graph.framework.slow_paths and graph.target:
         yield from graph.framework.slow_paths(op, graph.target.sm, graph.framework_version)
     # Rows that the user left out or unbound already have a warning.

@@ -26,7 +26,8 @@ def _tf32_switch(placed: PlacedOp) -> str:
 
 
 def _tf32_notes(placed: PlacedOp) -> str:
-    audit_again = "" if placed.graph.format.is_recording else " Then audit with --tf32."
+    sees_setting = placed.graph.format.is_recording or placed.op.tf32 is not None
+    audit_again = "" if sees_setting else " Then audit with --tf32."
     return audit_again + ("" if placed.graph.target else " TF32 and bf16 need sm_80 or newer.")
 
 
@@ -36,7 +37,8 @@ def _narrower(placed: PlacedOp) -> str:
     if placed.op.is_widened:
         return (
             "Both operands were cast up from 16 bits, so torch.mm(a, b, out_dtype=torch.float32) on the "
-            "uncast ones keeps the fp32 result on tensor cores (torch 2.8 or later). Or allow"
+            "uncast ones, of one type and flattened to two axes, keeps the fp32 result on tensor cores "
+            "(torch 2.8 or later). Or allow"
         )
     return "Use bf16 or f16, or allow"
 
@@ -54,7 +56,17 @@ def _if_outer_product(placed: PlacedOp) -> str:
     return " At k = 1 it is an outer product, which a broadcast multiply gives exactly and with no exemption."
 
 
-def _how_to_fuse(placed: PlacedOp) -> str:
+def _why_scalar(placed: PlacedOp) -> str:
+    takes_scalar_kernel = placed.graph.framework.takes_scalar_kernel
+    if takes_scalar_kernel and takes_scalar_kernel(placed.op):
+        return "A channels-first depthwise convolution skips cuDNN's tensor-core kernels. Use channels_last"
+    return (
+        "Tensor cores could take this op, but the library chose a CUDA-core kernel. Try a 16-bit dtype, "
+        "aligned sizes or its autotuner (cudnn.benchmark and channels_last for convolutions)"
+    )
+
+
+def how_to_fuse(placed: PlacedOp) -> str:
     op, graph = placed.op, placed.graph
     why, target = graph.framework.why_unfused, graph.target
     is_chosen = op.dispatch is Dispatch.BEST_BACKEND
@@ -131,6 +143,8 @@ def _operands_found(placed: PlacedOp) -> str:
             "[[require]] asks for certain operands, and this op's are not known. "
             "Record shapes, or pass its binary with --kernels."
         )
+    if placed.routes[-1].placement.is_unfused:
+        return f"Unfused attention multiplies tf32, which [[require]] does not allow. {how_to_fuse(placed)}"
     operands = " and ".join(sorted(found))
     return f"Its tensor cores multiply {operands}, which [[require]] does not allow. Cast its operands."
 
@@ -150,7 +164,8 @@ _FIELDS: dict[str, Callable[[PlacedOp], object]] = {
     "narrower": _narrower,
     "without_tensor_cores": _without_tensor_cores,
     "if_outer_product": _if_outer_product,
-    "how_to_fuse": _how_to_fuse,
+    "how_to_fuse": how_to_fuse,
+    "why_scalar": _why_scalar,
     "tf32_switch": _tf32_switch,
     "tf32_notes": _tf32_notes,
     "usable_dtypes": _usable_dtypes,

@@ -63,7 +63,7 @@ def test_tf32_follows_the_frameworks_default(framework, unit):
     [
         ({}, "A100", ["set_float32_matmul_precision", "accuracy"], "shape"),
         ({"dtype": "bf16"}, "T4", ["Use f16"], "TF32"),
-        ({"dtype": "f16"}, "GTX 1650", ["has no tensor cores"], "f16"),
+        ({"dtype": "f16"}, "GTX 1650", ["has no tensor cores", "try f32"], "Use f16"),
         ({"n": 4, "k": 4}, "A10", ["shape exemption"], "TF32"),
         ({"dtype": "bf16", "rows": 1}, "H100", ["bench"], "shape exemption"),
     ],

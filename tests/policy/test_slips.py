@@ -172,7 +172,7 @@ def test_a_mistyped_cause_is_a_warning_and_a_plans_own_op_is_not():
 def test_an_op_with_n_and_k_is_never_memory_by_its_name(name):
     op = only_op(plan(linear(op=name)))
     assert fields(op, "cause verdict") == ("unknown-op", "violation")
-    assert "gives n and k" in op["remedy"]
+    assert ("gives n and k" if name == "bias" else "is not known") in op["remedy"]
 
 
 def test_an_op_can_still_be_memory_work():

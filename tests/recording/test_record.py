@@ -11,7 +11,7 @@ from tests.support import check, fields, spawn, tca, without_torch, write
 
 torch = pytest.importorskip("torch")
 nn, functional = torch.nn, torch.nn.functional
-pytestmark = pytest.mark.filterwarnings("ignore:.*(CUDA is not available|Disabling autocast)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(CUDA is not available|nested tensors|Disabling autocast)")
 
 
 def matrix_ops(step, **options):
@@ -162,6 +162,53 @@ def test_code_that_asks_about_a_stand_in_autocast_is_a_warning_that_is_saved():
     assert "asks whether autocast is on" in tca("check", "step.json", "--strict").text
 
 
+def test_a_real_region_counts_by_the_operands_that_it_cast():
+    x = ones(16, 16, dtype=torch.float32)
+    with torch.autocast("cpu", torch.bfloat16):
+        plain = project(x, x)
+    with (
+        record("H100", declare={"tests::project": lambda a, b: a @ b.T}) as step,
+        torch.autocast("cpu", torch.bfloat16),
+    ):
+        assert project(x, x).dtype == plain.dtype
+        x @ x
+        torch.set_autocast_enabled("cpu", False)
+        x @ x
+    assert [op.dtype for op in matrix_ops(step)] == ["f32", "bf16", "f32"]
+
+
+def test_a_region_that_was_made_before_the_block_is_a_warning():
+    region = torch.autocast("cuda", torch.bfloat16)
+    with record("H100") as step, region:
+        ones(16, 16) @ ones(16, 16)
+    assert ["made before the block" in each.message for each in step.audit().problems] == [True]
+
+
+def test_a_hook_on_attention_and_an_update_by_hand_are_seen_as_they_run():
+    query, wide = ones(1, 2, 16, 16, requires_grad=True), ones(16, 16, dtype=torch.float32)
+    with record("H100", autocast="bf16") as step:
+        out = functional.scaled_dot_product_attention(query, query, query)
+        out.register_hook(lambda gradient: (gradient.float() @ wide).to(gradient.dtype))
+        out.sum().backward()
+        with torch.no_grad():
+            wide @ wide
+    assert [op.phase for op in matrix_ops(step) if op.cause == "tf32-off"] == ["backward", "forward"]
+
+
+def test_lazy_nested_packed_and_transformed_tensors_run():
+    query = ones(1, 2, 16, 16, dtype=torch.float32)
+    packed = nn.utils.rnn.pack_padded_sequence(torch.ones(3, 4, 16), [3, 3, 1, 1])
+    with record("H100") as step:
+        nn.LazyLinear(16)(torch.ones(8, 16))
+        functional.linear(
+            torch.nested.nested_tensor([torch.ones(2, 16), torch.ones(3, 16)]), torch.ones(8, 16)
+        )
+        nn.LSTM(16, 16)(packed)
+        torch.func.grad(lambda q: functional.scaled_dot_product_attention(q, q, q).sum())(query)
+    assert [op.kind for op in matrix_ops(step)][:4] == ["matmul", "matmul", "recurrence", "attention"]
+    assert not step.audit().passed
+
+
 def test_settings_count_as_they_stand_at_each_call():
     from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -211,14 +258,16 @@ def test_weights_and_products_are_followed():
     experts = nn.Parameter(ones(4, 64, 32))
     with record("H100") as step, torch.no_grad():
         torch.bmm(experts[torch.tensor([0, 2, 3])], ones(3, 32)[..., None])
+        functional.embedding(torch.tensor([0, 2]), experts.flatten(1)).view(2, 64, 32) @ ones(2, 32, 1)
         (ones(16, 1, 32) * ones(1, 24, 32)).sum(-1)
         ones(16, 32).float() @ ones(32, 16).float()
         ones(16, 16, dtype=torch.float32).to_sparse() @ ones(16, 16, dtype=torch.float32)
     ops = matrix_ops(step, tf32=None)
-    assert [op.cause for op in ops] == ["gemv", "multiply-sum", "tf32-off", "uncertain-path"]
-    assert "out_dtype" in ops[2].remedy
+    assert [op.cause for op in ops] == ["gemv", "gemv", "multiply-sum", "tf32-off", "uncertain-path"]
+    assert "out_dtype" in ops[3].remedy
 
 
+@pytest.mark.skipif(torch.__version__ < "2.8", reason="a dispatch mode cannot see these ops")
 def test_flex_attention_and_branches_are_seen():
     from torch.nn.attention.flex_attention import flex_attention
 

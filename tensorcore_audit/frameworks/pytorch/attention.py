@@ -96,4 +96,9 @@ def why_unfused(op: Op, sm: int, version: Version) -> str | None:
         return None
     if _is_fused(call, default):
         return _SWITCHED_OFF
-    return _GROUPED if _is_fused(call._replace(version=_FUSES_MORE_SINCE), default) else ""
+    if _is_fused(call._replace(version=_FUSES_MORE_SINCE), default):
+        return _GROUPED
+    lacks_both = (
+        call.work.heads != call.work.kv_heads and version < _FUSES_MORE_SINCE and not call.has_half_kernels
+    )
+    return f"Use f16, with a head size that is a multiple of 8. {_GROUPED}" if lacks_both else ""

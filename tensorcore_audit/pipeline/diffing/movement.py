@@ -64,12 +64,20 @@ def _share_change(pair: Pair) -> Movement | None:
     return "joined" if max(gains) > 1 else None
 
 
+def _only_grew(old: list[OpRecord], new: list[OpRecord]) -> bool:
+    """Calls that share a site for want of serial numbers are all still there, with more beside them."""
+    was, now = (Counter((op.unit, op.m, op.n, op.k, op.count) for op in ops) for ops in (old, new))
+    return was < now and any(op.stem or op.phase for op in new)
+
+
 def movement(pair: Pair) -> Movement | None:
     old, new = pair
     if all(op.unit == "memory" for op in (*old, *new)):
         return None
-    if not old or not new:
-        return "added" if new else "removed"
+    if not old or _only_grew(old, new):
+        return "added"
+    if not new or _only_grew(new, old):
+        return "removed"
     if moved := _share_change(pair):
         return moved
     if _atoms(old) != _atoms(new) and _atoms(old) and _atoms(new):

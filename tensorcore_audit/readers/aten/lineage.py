@@ -6,6 +6,7 @@ from typing import NamedTuple
 from tensorcore_audit.model.dtypes import HALF_PRECISION, Dtype
 from tensorcore_audit.model.graph import Op
 from tensorcore_audit.model.kinds import Dispatch
+from tensorcore_audit.model.sizes import Sizes
 from tensorcore_audit.readers.common.operands import Tensor
 from tensorcore_audit.readers.common.products import Factors, aligned, are_crossed, summed_gemm
 
@@ -20,62 +21,118 @@ _VIEWS = _names(
     "t numpy_T mT transpose permute view _unsafe_view reshape flatten unflatten squeeze unsqueeze slice "
     "select narrow expand view_as reshape_as expand_as split split_with_sizes chunk unbind"
 )
-# Not `embedding`: the rows that it picks are activations.
-_GATHERS = _names("index index_select gather take_along_dim repeat repeat_interleave")
-_SAME_VALUES = _CASTS | _COPIES | _VIEWS | _GATHERS
-SUMS = _names("sum mean nansum")
-STARTS = _CASTS | {"aten::mul"}  # the ops that can give a lineage to a result of plain operands
+_GATHERS = _names("index index_select gather take_along_dim")
+_REPEATS = _names("repeat repeat_interleave tile")
+_SAME_VALUES = _CASTS | _COPIES | _VIEWS | _GATHERS | _REPEATS
+_PRODUCTS = _names("mul mul_ multiply multiply_")
+_SCALES = _PRODUCTS | _names("div div_ divide true_divide neg masked_fill masked_fill_")
+# These multiply their two operands and sum over `dim`, which is by default this one.
+_OWN_PRODUCT_AXIS = {"aten::cosine_similarity": 1, "aten::linalg_vecdot": -1}
+SUMS = _names("sum mean nansum").union(_OWN_PRODUCT_AXIS)
+# The ops that can give a lineage to a result of plain operands.
+STARTS = _CASTS | _PRODUCTS | _REPEATS | _names("clone contiguous")
+
+
+class Product(NamedTuple):
+    factors: Factors
+    strides: Sizes | None  # by which its axes are found again in a view
 
 
 class Lineage(NamedTuple):
     is_weight: bool = False
     is_widened: bool = False
-    factors: Factors | None = None
+    is_lookup: bool = False  # rows of an embedding: activations, unless they are viewed as matrices
+    product: Product | None = None
+    repeated: tuple[Sizes, Sizes] | None = None  # its sizes, and those of what was copied out to them
 
     def marked(self, tensor: Tensor) -> Tensor:
-        return tensor._replace(is_weight=self.is_weight, is_widened=self.is_widened)
+        is_weight = self.is_weight or (self.is_lookup and tensor.rank > 2)
+        return tensor._replace(is_weight=is_weight, is_widened=self.is_widened)
 
 
 PLAIN, WEIGHT = Lineage(), Lineage(is_weight=True)
 
 
-def _unexpanded(tensor: Tensor) -> Tensor:
+def _unexpanded(tensor: Tensor, source: Lineage) -> Tensor:
+    if source.repeated and source.repeated[0] == tensor.dims:
+        return tensor._replace(dims=source.repeated[1])
     if not tensor.dims or not tensor.strides:
         return tensor
     axes = zip(tensor.dims, tensor.strides, strict=False)
     return tensor._replace(dims=tuple(1 if stride == 0 else size for size, stride in axes))
 
 
-def _factors(
-    name: str, operands: Sequence[Tensor], sources: Sequence[Lineage], out: Tensor
-) -> Factors | None:
-    is_product = name.removesuffix("_") == "aten::mul"
-    if is_product and len(operands) == 2:
-        own = aligned(_unexpanded(operands[0]), _unexpanded(operands[1]), out.rank)
-        if are_crossed(own):
-            return own
-    if not is_product and name not in _CASTS | _COPIES:  # a scale or a mask leaves it a product
+def _crossed(operands: Sequence[Tensor], sources: Sequence[Lineage]) -> Factors | None:
+    if len(operands) != 2:
         return None
-    inner = next((each.factors for each in sources if each.factors), None)
-    return inner and aligned(*inner, max(out.rank, inner[0].rank))
+    left, right = map(_unexpanded, operands, sources)
+    factors = aligned(left, right, max(left.rank, right.rank))
+    return factors if are_crossed(factors) else None
+
+
+def _product(
+    name: str, operands: Sequence[Tensor], sources: Sequence[Lineage], out: Tensor
+) -> Product | None:
+    if name in _PRODUCTS and (factors := _crossed(operands, sources)):
+        return Product(factors, out.strides)
+    for tensor, source in zip(operands, sources, strict=True):
+        inner = source.product
+        if inner and name in _VIEWS:
+            return inner
+        if inner and name in _SCALES | _CASTS | _COPIES:  # a scale or a mask leaves it a product
+            if out.strides == tensor.strides:
+                return inner
+            if tensor.strides == inner.strides and out.rank >= inner.factors[0].rank:
+                return Product(aligned(*inner.factors, out.rank), out.strides)
+    return None
+
+
+def _repeated(name: str, tensor: Tensor, source: Lineage, out: Tensor) -> tuple[Sizes, Sizes] | None:
+    own = _unexpanded(tensor, source).dims
+    if name not in _REPEATS | _COPIES | _CASTS or not own or not out.dims or len(own) != out.rank:
+        return None
+    own = tuple(1 if size == 1 else full for size, full in zip(own, out.dims, strict=True))
+    return None if own == out.dims else (out.dims, own)
 
 
 def derive(name: str, operands: Sequence[Tensor], sources: Sequence[Lineage], out: Tensor) -> Lineage:
     """Of an op's result, from each tensor among its arguments."""
     if not sources:
         return PLAIN
-    factors = _factors(name, operands, sources, out)
+    first, product = sources[0], _product(name, operands, sources, out)
+    if name == "aten::embedding":
+        return Lineage(all(each.is_weight for each in sources), is_lookup=first.is_weight)
     if name not in _SAME_VALUES:  # what is computed from weights alone, as by dequantising, is one too
-        return Lineage(all(each.is_weight for each in sources), factors=factors)
-    was_narrow = sources[0].is_widened or operands[0].dtype in HALF_PRECISION
-    return Lineage(sources[0].is_weight, was_narrow and out.dtype is Dtype.F32, factors)
+        return Lineage(all(each.is_weight for each in sources), product=product)
+    is_widened = (first.is_widened or operands[0].dtype in HALF_PRECISION) and out.dtype is Dtype.F32
+    return Lineage(
+        first.is_weight, is_widened, first.is_lookup, product, _repeated(name, operands[0], first, out)
+    )
 
 
-def summed_product(name: str, data: Tensor, lineage: Lineage, axes: object) -> Op | None:
+def _summed_axes(product: Product, view: Tensor, axes: list[int]) -> set[int]:
+    """The product's axes that these axes of a view of it run along."""
+    rank, strides = product.factors[0].rank, view.strides
+    if not strides or not product.strides or strides == product.strides:
+        return {axis % rank for axis in axes}
+    spans = [(strides[axis] or 0, view.dim(axis) or 0) for axis in axes]
+    own = enumerate(product.strides)
+    return {axis for axis, stride in own if any(step <= (stride or 0) < step * size for step, size in spans)}
+
+
+def summed_product(
+    name: str, operands: Sequence[Tensor], sources: Sequence[Lineage], dim: object
+) -> Op | None:
     """The matmul that a sum completes, if that has a tile to fill."""
-    if name not in SUMS or not lineage.factors or not isinstance(axes, list):
+    dim = _OWN_PRODUCT_AXIS.get(name) if dim is None else dim
+    axes = [dim] if isinstance(dim, int) else dim
+    product = sources[0].product
+    if name in _OWN_PRODUCT_AXIS:
+        factors = _crossed(operands, sources)
+        product = factors and Product(factors, None)
+    if not product or not isinstance(axes, list):
         return None
-    gemm = summed_gemm(lineage.factors, {axis % lineage.factors[0].rank for axis in axes})
+    gemm = summed_gemm(product.factors, _summed_axes(product, operands[0], axes))
     if not gemm or gemm.lacks_tile:
         return None
-    return Op("", name, "matmul", data.dtype, gemm, Dispatch.MULTIPLY_AND_SUM)
+    return Op("", name, "matmul", operands[0].dtype, gemm, Dispatch.MULTIPLY_AND_SUM)

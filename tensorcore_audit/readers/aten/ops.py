@@ -93,7 +93,7 @@ def build_ops(site: str, name: str, known: AtenOp, call: Call) -> list[Op]:
         Op(site, name, known.kind, call.dtype, _if_known(work), dispatch, passes=_passes(name, known, call))
         for work in known.size(call)
     ]
-    if known.kind == "matmul" and a.is_widened and b.is_widened:
+    if known.kind == "matmul" and not known.needs_arguments and a.is_widened and b.is_widened:
         steps = [structs.replace(op, is_widened=True) for op in steps]
     if known.annotate:
         steps = [known.annotate(op, call) for op in steps]

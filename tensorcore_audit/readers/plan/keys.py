@@ -64,7 +64,7 @@ class AttentionTable(Struct, forbid_unknown_fields=True):
     mask: bool = False
 
 
-class RecordedCall(Struct, forbid_unknown_fields=True, omit_defaults=True):
+class RecordedCall(Struct, forbid_unknown_fields=True):
     """What `record()` saw of a call beside its sizes."""
 
     kind: Kind

@@ -28,8 +28,8 @@ def _work_keys(op: Op) -> _Table:
     return {"rows": op.row_range or gemm.m, "n": gemm.n, "k": gemm.k, "batch": gemm.batch}
 
 
-def _call(op: Op) -> RecordedCall:
-    return RecordedCall(
+def _call(op: Op) -> _Table:
+    call = RecordedCall(
         kind=op.kind,
         dispatch=op.dispatch.name.lower(),
         file=op.location.file if op.location else None,
@@ -46,6 +46,8 @@ def _call(op: Op) -> RecordedCall:
         operands=op.operands,
         gap=op.gap,
     )
+    given = zip(structs.fields(call), structs.astuple(call), strict=True)
+    return {field.name: value for field, value in given if value != field.default}
 
 
 def _op_table(op: Op) -> _Table:

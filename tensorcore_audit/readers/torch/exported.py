@@ -204,26 +204,36 @@ class _Walker:
             op if op.stem or self.sites[op.site] < 2 else structs.replace(op, stem=op.site) for op in ops
         )
 
+    def tensors(self, node: saved.Node, graph: saved.Graph, scope: _Scope) -> list[Tensor]:
+        return [self.tensor(each, graph, scope) for given in node.inputs for each in given.arg.tensor_names]
+
+    def summed_product(self, node: saved.Node, name: str, graph: saved.Graph, scope: _Scope) -> Op | None:
+        names = (
+            [each for given in node.inputs for each in given.arg.tensor_names] if name in lineage.SUMS else []
+        )
+        if not names:
+            return None
+        axes = next((self.value(each.arg, graph, scope) for each in node.inputs if each.name == "dim"), None)
+        sources = [scope.lineage.get(each, PLAIN) for each in names]
+        return lineage.summed_product(name, self.tensors(node, graph, scope), sources, axes)
+
     def unlisted(self, node: saved.Node, name: str, graph: saved.Graph, scope: _Scope) -> Op:
-        """An op that has no row: memory work, a sum that completes a matmul, or unknown."""
-        kind = aten.kind_of(name)
-        if kind == "memory" and name not in lineage.SUMS:
-            return Op("", name, kind)
-        location = user_location(node.metadata.stack_trace)
-        names = [each for given in node.inputs for each in given.arg.tensor_names]
-        tensors = [self.tensor(each, graph, scope) for each in names]
-        if kind == "unknown":
-            operands = tuple(Operand(each.dims, each.dtype) for each in tensors)
-            return Op("", name, kind, location=location, operands=operands)
-        axes = next((each.arg.as_ints for each in node.inputs if each.name == "dim"), None)
-        found = names and lineage.summed_product(name, tensors[0], scope.lineage.get(names[0], PLAIN), axes)
-        return structs.replace(found, location=location) if found else Op("", name, kind)
+        """An op that no row sizes: a sum that completes a matmul, memory work, or unknown."""
+        op = self.summed_product(node, name, graph, scope) or Op("", name, aten.kind_of(name))
+        if op.kind == "unknown":
+            tensors = self.tensors(node, graph, scope)
+            op = structs.replace(op, operands=tuple(Operand(each.dims, each.dtype) for each in tensors))
+        return (
+            op
+            if op.kind == "memory"
+            else structs.replace(op, location=user_location(node.metadata.stack_trace))
+        )
 
     def record(
         self, node: saved.Node, name: str, graph: saved.Graph, scope: _Scope, *, is_layer: bool
     ) -> None:
         known = aten.find_contraction(name)
-        if not known:
+        if not known or self.summed_product(node, name, graph, scope):
             self.ops.append(
                 self.located(self.unlisted(node, name, graph, scope), scope.module, is_whole_layer=False)
             )
@@ -240,7 +250,7 @@ class _Walker:
 
 
 def _decoded(data: memoryview, label: str) -> saved.Program:
-    data = memoryview(_BARE_FLOAT.sub(rb'\1"\2"', data))
+    data = memoryview(_BARE_FLOAT.sub(rb'\1"\2"', bytes(data)))
     version = decode_json(data, saved.Header, label, _WHAT).schema_version
     if not isinstance(version, saved.Version) or version.major not in _SCHEMA_MAJORS:
         found = f"{version.major}.{version.minor}" if isinstance(version, saved.Version) else version

@@ -41,7 +41,8 @@ def as_configured(op: Op) -> Op:
     torch = sys.modules["torch"]  # whoever runs its ops has imported it
     backends = torch.backends
     if op.dispatch is Dispatch.BEST_BACKEND:
-        op = structs.replace(op, sdpa=structs.replace(op.sdpa or Sdpa(), backends=_attention_backends(torch)))
+        sdpa = structs.replace(op.sdpa or Sdpa(), backends=_attention_backends(torch))
+        op = structs.replace(op, sdpa=None if sdpa == Sdpa() else sdpa)
     if op.kind in _CUDNN_PARTS and op.dispatch is Dispatch.BY_SHAPE:
         if backends.cudnn.enabled:
             return structs.replace(op, tf32=_allows_tf32(backends.cudnn, _CUDNN_PARTS[op.kind]))

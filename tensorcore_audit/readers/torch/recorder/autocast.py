@@ -3,8 +3,10 @@
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from threading import get_ident
-from typing import Any, NamedTuple
+from types import FrameType
+from typing import Any
 from unittest.mock import patch
 from weakref import WeakKeyDictionary
 
@@ -16,11 +18,16 @@ from tensorcore_audit.readers.torch.recorder.stack import Role, frames, role_of
 from tensorcore_audit.readers.torch.recorder.tensors import dtype_of
 
 _NO_BACKWARD = -1
+_STAND_IN_DEVICES = ("cuda", "cpu", "meta")
+_ASKS = "asks whether autocast is on, which without a GPU it is not, so it may skip an f32 region"
+_SETS = "sets autocast without torch.autocast, which is not followed"
+_MADE_EARLIER = "opens a CUDA autocast region that was made before the block, so it is taken as disabled"
 # These restore the state that PyTorch saw in the forward pass, which is not the one that was asked for.
 _RESTORERS = (Role.RECOMPUTE, Role.CUSTOM_BACKWARD)
 
 
-class _Region(NamedTuple):
+@dataclass(frozen=True)
+class _Region:
     owner: Any
     casts_to: Dtype | None  # None: it turns autocast off
     thread: int
@@ -30,23 +37,30 @@ class _Region(NamedTuple):
 class Regions:
     def __init__(self, outermost: Dtype | None) -> None:
         self.outermost = outermost
-        self.misled: Location | None = None  # code that asked whether autocast is on, and was told no
+        self.doubts: dict[str, Location] = {}  # each with the first line that gave rise to it
         self._asked: WeakKeyDictionary[Any, bool | None] = WeakKeyDictionary()
         self._open: list[_Region] = []
 
     def in_force(self, default: Dtype | None, device: str, *, in_backward: bool) -> Dtype | None:
         """Without a GPU, a region of any device stands for CUDA's, since code names its tensors' own."""
-        for region in self._open[::-1]:
-            applies = device != "cuda" or region.owner.device == "cuda"
+        for region in reversed(self._open):
+            applies = region.owner.device in (("cuda",) if device == "cuda" else _STAND_IN_DEVICES)
             if applies and (region.thread, region.in_backward) == (get_ident(), in_backward):
-                return region.casts_to
+                is_real = region.owner._enabled and region.owner.device == device  # PyTorch did the casting
+                return None if is_real else region.casts_to
         return default
 
     def _made(self, region: Any, *, enabled: bool) -> None:
         maker = next(each for each in frames() if each.f_code.co_name not in ("_made", "__init__"))
         self._asked[region] = None if role_of(maker.f_code) in _RESTORERS else enabled
 
+    def _doubt(self, text: str, frame: FrameType) -> None:
+        self.doubts.setdefault(text, Location(frame.f_code.co_filename, frame.f_lineno))
+
     def _entered(self, region: Any) -> None:
+        was_disabled = region not in self._asked and region.device == "cuda" and not region._enabled
+        if was_disabled and region.fast_dtype is torch.bfloat16:  # CUDA's default is f16, so it was asked for
+            self._doubt(_MADE_EARLIER, next(each for each in frames() if role_of(each.f_code) is Role.USER))
         enabled = self._asked.get(region, region._enabled)
         if enabled is not None:
             in_backward = torch._C._current_graph_task_id() != _NO_BACKWARD
@@ -57,14 +71,18 @@ class Regions:
         if own := [at for at, each in enumerate(self._open) if each.owner is region]:
             del self._open[own[-1]]
 
-    def _denied(self, asker: Any) -> None:
-        if role_of(asker.f_code) is Role.USER and self.in_force(self.outermost, "cpu", in_backward=False):
-            self.misled = self.misled or Location(asker.f_code.co_filename, asker.f_lineno)
+    def _misled(self, text: str, caller: FrameType) -> None:
+        if role_of(caller.f_code) is Role.USER and self.in_force(self.outermost, "cpu", in_backward=False):
+            self._doubt(text, caller)
 
     @contextmanager
     def following(self) -> Iterator[None]:
         """Each wrapper only looks on, so the code computes what it would without them."""
-        region_type, is_enabled = torch.autocast, torch.is_autocast_enabled
+        region_type, is_enabled, set_enabled = (
+            torch.autocast,
+            torch.is_autocast_enabled,
+            torch.set_autocast_enabled,
+        )
         make, enter, leave = region_type.__init__, region_type.__enter__, region_type.__exit__
 
         def __init__(
@@ -83,11 +101,16 @@ class Regions:
 
         def is_autocast_enabled(*device: Any, **named: Any) -> Any:
             if not (answer := is_enabled(*device, **named)):
-                self._denied(sys._getframe(1))
+                self._misled(_ASKS, sys._getframe(1))
             return answer
+
+        def set_autocast_enabled(*state: Any, **named: Any) -> None:
+            self._misled(_SETS, sys._getframe(1))
+            set_enabled(*state, **named)
 
         with ExitStack() as patches:
             for wrapper in (__init__, __enter__, __exit__):
                 patches.enter_context(patch.object(region_type, wrapper.__name__, wrapper))
-            patches.enter_context(patch.object(torch, "is_autocast_enabled", is_autocast_enabled))
+            for spy in (is_autocast_enabled, set_autocast_enabled):
+                patches.enter_context(patch.object(torch, spy.__name__, spy))
             yield

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from math import ceil
 from typing import Any, NamedTuple
 
 import torch
@@ -15,6 +16,7 @@ from tensorcore_audit.readers.aten import lineage
 from tensorcore_audit.readers.aten import ops as aten
 from tensorcore_audit.readers.aten.call import Call
 from tensorcore_audit.readers.common import contractions
+from tensorcore_audit.readers.common.operands import Tensor
 from tensorcore_audit.readers.torch.recorder.tensors import Tensors, tensors_in
 
 COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
@@ -59,12 +61,20 @@ def facts_of(func: Any) -> Facts:
     )
 
 
+def _unpacked_sequences(data: Tensor, batch_sizes: Tensor, *rest: Any) -> list[Any]:
+    """As a padded input with the mean number of sequences at each step."""
+    steps, tokens = batch_sizes.dim(0) or 1, data.dim(0) or 0
+    return [data._replace(dims=(steps, ceil(tokens / steps), data.dim(1))), *rest]
+
+
 def _bound(func: Any, row: aten.AtenOp, args: Any, kwargs: Any, result: Any, tensors: Tensors) -> Call:
     values = list(args)
     if isinstance(func, torch._ops.OpOverload):
         values += [kwargs.get(each.name, each.default_value) for each in func._schema.arguments[len(args) :]]
     out = next(map(tensors.describe, tensors_in([result])), None)
-    return aten.bind(row, list(map(tensors.value, values)), out)
+    described = list(map(tensors.value, values))
+    is_packed = row.kind == "recurrence" and func._overloadname == "data"
+    return aten.bind(row, _unpacked_sequences(*described) if is_packed else described, out)
 
 
 def _conv_gradients(op: Op, forward: Conv, wanted: list[int]) -> list[Op]:
@@ -116,6 +126,9 @@ def contraction_ops(
     func: Any, row: aten.AtenOp, args: Any, kwargs: Any, result: Any, tensors: Tensors
 ) -> list[Op]:
     name, call = facts_of(func).name, _bound(func, row, args, kwargs, result, tensors)
+    if row.kind == "conv" and call.tensor("b").dim(1) != 1:
+        # The weight tells the layout. An activation's strides differ from one device to the next.
+        call["a"] = call.tensor("a")._replace(strides=None)
     ops = aten.build_ops("", name, row, call)
     if name == "aten::convolution_backward" and isinstance(ops[0].work, Conv):
         ops = _conv_gradients(ops[0], ops[0].work, call["output_mask"])
@@ -128,13 +141,14 @@ def contraction_ops(
 
 def other_op(facts: Facts, args: Any, operands: list[Any], tensors: Tensors) -> Op:
     if facts.kind == "unknown":
-        described = map(tensors.describe, operands)
+        described = list(map(tensors.describe, operands))
         return Op(
             "", facts.name, "unknown", operands=tuple(Operand(each.dims, each.dtype) for each in described)
         )
-    if facts.name in lineage.SUMS and len(args) > 1:
-        data, source = tensors.describe(args[0]), tensors.lineage_of(args[0])
-        if found := lineage.summed_product(facts.name, data, source, tensors.value(args[1])):
+    if facts.name in lineage.SUMS:
+        described, sources = list(map(tensors.describe, operands)), list(map(tensors.lineage_of, operands))
+        dim = tensors.value(args[len(operands)]) if len(args) > len(operands) else None
+        if found := lineage.summed_product(facts.name, described, sources, dim):
             return found
     return Op("", facts.name, "memory")
 
@@ -150,7 +164,7 @@ def as_gradient(op: Op, operands: list[Any], tensors: Tensors) -> Op:
 
 
 def backward_of(op: Op, needs_gradient: Callable[[int], bool]) -> Op:
-    """Of attention or a recurrence, whose inner ops differ from one device to the next."""
+    """Of an op such as attention, whose inner ops differ from one device to the next."""
     work = op.work
     if isinstance(work, Attention) and work.head_dim and work.value_dim:
         query, key, value = map(needs_gradient, range(3))

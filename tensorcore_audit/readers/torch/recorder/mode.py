@@ -2,22 +2,29 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode_stack
 
+from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.graph import Op
+from tensorcore_audit.model.problems import refusal
 from tensorcore_audit.readers.torch.recorder import calls
 from tensorcore_audit.readers.torch.recorder.calls import COMPOSITE, Facts, facts_of
 from tensorcore_audit.readers.torch.recorder.tally import Tally, next_node
 from tensorcore_audit.readers.torch.recorder.tensors import Tensors, tensors_in
 
-# These choose their inner ops by device, above any dispatch mode. Each is recorded as one op.
-_WHOLE_OPS = ("scaled_dot_product_attention", "lstm.input", "gru.input", "rnn_tanh.input", "rnn_relu.input")
+# These fall apart above any dispatch mode, into ops that differ by device or hide their work.
+# Each is recorded as one op.
+_RECURRENCES = [
+    f"{name}.{form}" for name in ("lstm", "gru", "rnn_tanh", "rnn_relu") for form in ("input", "data")
+]
+_WHOLE_OPS = ("scaled_dot_product_attention", "cosine_similarity", *_RECURRENCES)
 _WHOLE_NAMES = {f"aten::{name.partition('.')[0]}" for name in _WHOLE_OPS}
 # Whether a reshape copies depends on strides, which differ from one device to the next.
 _RELAYOUTS = ("aten::clone", "aten::_unsafe_view")
@@ -33,6 +40,31 @@ def _on_meta(value: Any) -> Any:
         if is_tensor
         else value
     )
+
+
+def _rewrites_calls(tensor_type: Any) -> bool:
+    """A quantised or sharded tensor first turns a call into plain ones."""
+    has_own = tensor_type.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    return has_own and not issubclass(tensor_type, FakeTensor)
+
+
+@contextmanager
+def _as_called(facts: Facts) -> Iterator[None]:
+    """Beneath a mode autocast is off, and a custom op's own Python would notice."""
+    if facts.kind != "unknown" or facts.name.startswith(("aten::", "higher_order::")):
+        yield
+        return
+    keys = torch._C.DispatchKey
+    with ExitStack() as restored:
+        for device, key in (("cpu", keys.AutocastCPU), ("cuda", keys.AutocastCUDA)):
+            if _was_autocast(device):
+                restored.enter_context(torch._C._SetExcludeDispatchKeyGuard(key, False))
+        yield
+
+
+def _was_autocast(device: str) -> bool:
+    with torch.overrides.enable_reentrant_dispatch():
+        return bool(torch._C.is_autocast_enabled(device))
 
 
 class _Inside(threading.local):
@@ -61,6 +93,8 @@ class RecordingMode(TorchDispatchMode):  # type: ignore[misc]
         try:
             with torch.no_grad():
                 self._watched(self._references[name])(*_on_meta(args), **stand_ins)
+        except Exception as error:
+            raise refusal(Code.BAD_VALUE, f"the function declared for {name} failed: {error}") from error
         finally:
             self._inside.device_of = None
 
@@ -74,32 +108,42 @@ class RecordingMode(TorchDispatchMode):  # type: ignore[misc]
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, facts = kwargs or {}, facts_of(func)
-        if any(not issubclass(each, FakeTensor) and each is not torch.Tensor for each in types):
-            return NotImplemented  # a quantised or sharded tensor first turns the call into plain ones
-        if self._inside.whole_op:
+        if any(map(_rewrites_calls, types)):
+            return NotImplemented
+        if self._inside.whole_op or get_proxy_mode():  # what is being traced does not run
             return func(*args, **kwargs)
-        is_declared = facts.name in self._references
-        if facts.is_composite and facts.name not in _WHOLE_NAMES and not is_declared:  # as in inference mode
-            return self._watched(func._op_dk)(COMPOSITE, *args, **kwargs)
         if facts.name in _CONTROL_FLOW:
             return func(*map(self._watched, args), **kwargs)
-        result = func(*args, **kwargs)
         operands = list(tensors_in((*args, *kwargs.values())))
-        if is_declared and self._inside.device_of is None:
+        if facts.is_composite and self._sees_inside(facts, operands):  # as in inference mode
+            return self._watched(func._op_dk)(COMPOSITE, *args, **kwargs)
+        with _as_called(facts):
+            result = func(*args, **kwargs)
+        with torch._C.DisableTorchFunction():
+            self._record(func, facts, args, kwargs, result, operands)
+        return result
+
+    def _sees_inside(self, facts: Facts, operands: list[Any]) -> bool:
+        is_kept_whole = facts.name in _WHOLE_NAMES or facts.name in self._references
+        return not is_kept_whole and not any(each.is_nested for each in operands)
+
+    def _record(
+        self, func: Any, facts: Facts, args: Any, kwargs: Any, result: Any, operands: list[Any]
+    ) -> None:
+        declared_operands = self._inside.device_of
+        if facts.name in self._references and declared_operands is None:
             self._run_reference(facts.name, args, kwargs, operands)
         else:
-            self._record(self._ops(func, facts, args, kwargs, result, operands), facts, operands)
+            self._tally.add(
+                self._ops(func, facts, args, kwargs, result, operands),
+                declared_operands or operands,
+                is_autocast=facts.is_autocast and declared_operands is None,  # a custom kernel gets no cast
+                as_gradient=partial(calls.as_gradient, operands=operands, tensors=self._tensors),
+            )
         if not facts.is_view:
             self._tensors.follow(facts.name, operands, result)
         elif operands:
             self._tensors.follow_view(operands[0])
-        return result
-
-    def _record(self, ops: list[Op], facts: Facts, operands: list[Any]) -> None:
-        as_gradient = partial(calls.as_gradient, operands=operands, tensors=self._tensors)
-        self._tally.add(
-            ops, self._inside.device_of or operands, is_autocast=facts.is_autocast, as_gradient=as_gradient
-        )
 
     def _run_whole(self, func: Any, *args: Any, **kwargs: Any) -> Any:
         if self._inside.whole_op or self not in _get_current_dispatch_mode_stack():

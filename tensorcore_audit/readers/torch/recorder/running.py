@@ -22,13 +22,11 @@ _ONE_AT_A_TIME = Lock()
 
 
 def _problems(regions: Regions, label: str) -> tuple[Problem, ...]:
-    if not regions.misled:
-        return ()
-    message = (
-        f"{regions.misled.file}:{regions.misled.line} asks whether autocast is on, which without a GPU it "
-        'is not, so it may skip an f32 region. Record CPU tensors under torch.autocast("cpu"), or on a GPU'
+    remedy = 'Record CPU tensors under torch.autocast("cpu"), or on a GPU'
+    return tuple(
+        Problem.of(Code.AUTOCAST_AMBIGUOUS, f"{place.file}:{place.line} {text}. {remedy}", label)
+        for text, place in regions.doubts.items()
     )
-    return (Problem.of(Code.AUTOCAST_AMBIGUOUS, message, label),)
 
 
 @contextmanager

@@ -39,15 +39,20 @@ def _cast(op: Op, dtype: Dtype | None) -> Op:
     return structs.replace(op, dtype=dtype, is_widened=False) if dtype and op.dtype in AUTOCAST_INPUTS else op
 
 
+def _only_stores_gradient(node: Any, ops: list[Op]) -> bool:
+    """Whether that takes a copy depends on strides, which differ from one device to the next."""
+    return type(node).__name__ == "AccumulateGrad" and all(op.kind == "memory" for op in ops)
+
+
 class Tally:
     def __init__(self, regions: Regions, mode: str | None) -> None:
         self._regions, self._mode = regions, mode
         self._stack, self._generation = Stack(), Generation()
         self._thread = get_ident()
         self._origins: dict[int, Origins] = defaultdict(Origins)
-        self._autocast_at: dict[tuple[Owner, Location | None], Dtype | None] = {}
+        self._autocast_at: dict[tuple[Owner, Location | None], set[Dtype | None]] = defaultdict(set)
         self._calls = Counter[tuple[Op, str]]()
-        self._uses_gpu = False
+        self._uses_gpu = self._has_gradients = False
 
     def _count(self, op: Op, device: str) -> None:
         self._calls[op, device] += 1
@@ -61,13 +66,14 @@ class Tally:
         return self._origins[thread].of(node._sequence_nr())
 
     def _forward_autocast(self, position: Position, device: str) -> Dtype | None:
-        place = (position.owner or Owner(), position.location)
-        if position.is_recomputed:
-            return self._autocast_at.get(place)
-        outermost = None if position.in_optimizer else self._regions.outermost
+        seen = self._autocast_at[position.owner or Owner(), position.location]
+        if position.is_recomputed:  # of a line that ran both ways, the operands' own type is the safe one
+            return next(iter(seen)) if len(seen) == 1 else None
+        is_update = self._has_gradients and not position.owner and not torch.is_grad_enabled()
+        outermost = None if position.in_optimizer or is_update else self._regions.outermost
         dtype = self._regions.in_force(outermost, device, in_backward=False)
-        self._autocast_at[place] = dtype and (position.forced_dtype or dtype)
-        return self._autocast_at[place]
+        seen.add(dtype := dtype and (position.forced_dtype or dtype))
+        return dtype
 
     def _forward(
         self, ops: list[Op], position: Position, device: str, *, is_autocast: bool
@@ -105,7 +111,7 @@ class Tally:
         self, ops: list[Op], operands: list[Any], *, is_autocast: bool, as_gradient: Callable[[Op], Op]
     ) -> None:
         node, own, number = torch._C._current_autograd_node(), self._origins[get_ident()], next_node() - 1
-        if not ops and own.has(number):
+        if (not ops and own.has(number)) or _only_stores_gradient(node, ops):
             return
         position, device = self._stack.position(in_backward=node is not None), _device(operands)
         if node is None or position.is_recomputed:
@@ -113,22 +119,22 @@ class Tally:
             if origin.site or not own.has(number):
                 own.add(number, origin)
         else:
-            origin = self._origin(node)
-            own.add(
-                number, Origin(origin.owner, origin.location, origin.autocast, origin.site)
-            )  # for a second derivative
-            placed = (
-                self._whole_backward(origin)
-                if origin.whole
-                else self._backward(list(map(as_gradient, ops)), position, origin, device)
-            )
+            origin, self._has_gradients = self._origin(node), True
+            # A second derivative comes from the nodes that this pass makes.
+            own.add(number, Origin(origin.owner, origin.location, origin.autocast, origin.site))
+            if origin.whole and not position.location:  # with a line, it is a hook of the user's
+                placed = self._whole_backward(origin)
+            else:
+                placed = self._backward(list(map(as_gradient, ops)), position, origin, device)
         for op in placed:
             self._count(op, device)
 
     def _whole_backward(self, origin: Origin) -> list[Op]:
         this_pass = torch._C._current_graph_task_id()
         is_counted, origin.last_pass = origin.last_pass == this_pass, this_pass
-        return [] if is_counted else origin.whole or []
+        ops = [] if is_counted else origin.whole or []
+        # Attention keeps the backend that its forward chose. cuDNN reads its settings again.
+        return [as_configured(op) if op.kind == "recurrence" else op for op in ops]
 
     def add_whole(
         self, ops: list[Op], operands: list[Any], first_node: int, backward_of: Callable[[Op], Op]

@@ -34,7 +34,8 @@ def _is_dense(tensor: Any) -> bool:
 
 
 def _storage(tensor: Any) -> int | None:
-    return tensor.untyped_storage()._cdata if _is_dense(tensor) else None
+    is_wrapped = torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+    return tensor.untyped_storage()._cdata if _is_dense(tensor) and not is_wrapped else None
 
 
 class Tensors:
@@ -69,9 +70,11 @@ class Tensors:
         sources = list(map(self.lineage_of, operands))
         has_lineage = name in lineage.STARTS or any(map(any, sources))
         described = list(map(self.describe, operands)) if has_lineage else []
-        for tensor in filter(_is_dense, tensors_in([result])):
+        for tensor in tensors_in([result]):
+            if (storage := _storage(tensor)) is None:
+                continue
             found = lineage.derive(name, described, sources, self.describe(tensor)) if has_lineage else PLAIN
             if any(found):
-                self._lineage[_storage(tensor)] = found
+                self._lineage[storage] = found
             else:
-                self._lineage.pop(_storage(tensor), None)
+                self._lineage.pop(storage, None)
