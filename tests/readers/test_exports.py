@@ -7,7 +7,7 @@ import pytest
 from tensorcore_audit import audit, record
 from tests.inputs.documents import linear, plan
 from tests.inputs.models import program, pt2
-from tests.support import CORPUS, check, needs_corpus, tca
+from tests.support import CORPUS, check, needs_corpus, only_op, tca, write
 
 
 def test_schema_7_gives_the_same_ops():
@@ -111,6 +111,23 @@ def test_a_masked_attention_needs_a_backend_that_is_on_and_outranks_math(backend
     with attention.sdpa_kernel([getattr(attention.SDPBackend, backend), attention.SDPBackend.MATH]):
         result = audit(model, example_inputs=(query, query, query, mask), target=target)
     assert [op.cause for op in result.ops if op.kind == "attention"] == [cause]
+
+
+@pytest.mark.parametrize(
+    ("target", "head", "cause"),
+    [
+        ("B200", 192, None),
+        ("B200", 256, "attention-math"),
+        ("H100", 256, None),
+        ("sm_107", 128, "attention-math"),
+    ],
+)
+def test_masked_grouped_heads_are_fused_only_where_cudnn_takes_them(target, head, cause):
+    sizes = f"batch = 1, heads = 8, kv_heads = 2, query = 64, head_dim = {head}, value_dim = 128, mask = true"
+    file = write(
+        "plan.toml", f'[[op]]\nsite = "a"\nop = "attention"\ndtype = "bf16"\nattention = {{ {sizes} }}\n'
+    )
+    assert only_op(file, "--target", target)["cause"] == cause
 
 
 @pytest.mark.parametrize("channels_last", [False, True])

@@ -16,8 +16,9 @@ _LATELY_FUSED: tuple[Form, ...] = ("three-dimensions", "one-key-head")
 _FLASH_AND_CUDNN_FROM_SM = 80
 _LARGEST_FLASH_HEAD = 256
 _LARGEST_CUDNN_HEAD, _LARGEST_CUDNN_HEAD_BY_SM = 128, {90: 256}
+_LATENT_HEADS, _LATENT_HEADS_ON_MAJOR = (192, 128), 10  # which cuDNN also takes there
 _HEAD_MULTIPLE = {Dtype.F16: 8, Dtype.BF16: 8, Dtype.F32: 4}  # of the memory-efficient backend and cuDNN
-_CUDNN_FIRST_ON_MAJORS = (9, 10)  # elsewhere it ranks below the math backend
+_CUDNN_FIRST_ON = (90, 100, 103)  # elsewhere it ranks below the math backend
 _CUDNN_FIRST_SINCE = (2, 9)  # torch 2.9.0, the same file, adds check_prefer_cudnn_attention
 
 _REMEDY_BY_FORM: dict[Form, str] = {
@@ -62,7 +63,9 @@ def _suits_flash(call: _Call) -> bool:
 
 
 def _suits_cudnn(call: _Call) -> bool:
-    fits = call.widest_head <= _LARGEST_CUDNN_HEAD_BY_SM.get(call.sm, _LARGEST_CUDNN_HEAD)
+    heads = call.work.head_dim, call.work.value_dim
+    is_latent = heads == _LATENT_HEADS and call.sm // 10 == _LATENT_HEADS_ON_MAJOR
+    fits = is_latent or call.widest_head <= _LARGEST_CUDNN_HEAD_BY_SM.get(call.sm, _LARGEST_CUDNN_HEAD)
     return call.has_half_kernels and call.has_aligned_heads and fits and call.work.key != 1
 
 
@@ -74,7 +77,7 @@ def _suits_efficient(call: _Call) -> bool:
 
 def _ranks_cudnn_first(call: _Call) -> bool:
     is_too_old = bool(call.version) and call.version < _CUDNN_FIRST_SINCE
-    return call.sm // 10 in _CUDNN_FIRST_ON_MAJORS and not is_too_old
+    return call.sm in _CUDNN_FIRST_ON and not is_too_old
 
 
 def _is_fused(call: _Call, allowed: tuple[Backend, ...]) -> bool:

@@ -20,6 +20,8 @@ from tensorcore_audit.readers.onnx.values import Attributes, Value, as_value
 MICROSOFT = "com.microsoft"
 _FLOAT_ELEMENTS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16)
 # What onnx raises for operands that are inconsistent, outside the op's schema, or of no known type.
+_MOST_ANSWERS = 1 << 12
+_ANSWERS: dict[object, list[Info]] = {}
 _CANNOT_INFER = (shape_inference.InferenceError, onnx.checker.ValidationError, ValueError)
 
 
@@ -165,6 +167,24 @@ def _small_tensor(name: str, info: Info) -> TensorProto | None:
 
 
 def _inferred(node: NodeProto, schema: defs.OpSchema, inputs: list[Info]) -> list[Info]:
+    """Layers repeat, so onnx is asked once about each op with the same attributes and operand types."""
+    given = inputs[: len(node.input)]
+    if any(info.value is not None or info.other_type for info in given):
+        return _ask_onnx(node, schema, inputs)
+    question = (
+        schema,
+        tuple(each.SerializeToString() for each in node.attribute),
+        tuple((bool(name), info.element, info.dims) for name, info in zip(node.input, given, strict=False)),
+        tuple(map(bool, node.output)),
+    )
+    if question not in _ANSWERS:
+        if len(_ANSWERS) >= _MOST_ANSWERS:
+            _ANSWERS.clear()
+        _ANSWERS[question] = _ask_onnx(node, schema, inputs)
+    return list(_ANSWERS[question])
+
+
+def _ask_onnx(node: NodeProto, schema: defs.OpSchema, inputs: list[Info]) -> list[Info]:
     named = {name: info for name, info in zip(node.input, inputs, strict=False) if name}
     data = {name: tensor for name, info in named.items() if (tensor := _small_tensor(name, info))}
     types = {name: _type_proto(info) for name, info in named.items()}
