@@ -80,6 +80,13 @@ def test_the_python_sample_runs():
     assert names["result"].passed
 
 
+def test_the_recording_sample_runs():
+    pytest.importorskip("torch")
+    exec(blocks(ROOT / "docs/recording.md", "python")[0], {})
+    write("exemptions.toml", blocks(ROOT / "docs/recording.md", "toml")[0])
+    assert tca("check", "step.json", "--strict").code == 0
+
+
 def test_the_page_of_codes_is_what_the_rows_give():
     assert codes_page.PAGE.read_text(encoding="utf-8") == codes_page.text(), (
         "run python -m scripts.codes_page"

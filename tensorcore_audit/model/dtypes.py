@@ -20,7 +20,9 @@ class TypeSet(IntEnum):
 class _Facts(NamedTuple):
     aliases: str = ""
     since: TypeSet | None = None  # None: no tensor core multiplies it. Each architecture says so of f64
-    multiple: int = 1  # of `n` and `k`, below which libraries have no tensor-core kernel at all
+    # Of `n` and `k`, without which libraries have no tensor-core kernel at all. From the cuBLAS 13 manual on
+    # cublasLtMatmul: 4 for int8, and 16 bytes for narrow floats (also torch 2.13, _meta_registrations.py).
+    multiple: int = 1
     torch_code: int | None = None  # in torch.export's ScalarType
 
 

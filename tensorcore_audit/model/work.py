@@ -12,7 +12,7 @@ from tensorcore_audit.model.dtypes import Dtype
 from tensorcore_audit.model.sizes import Size, Sizes, divide, product, total
 
 Layout = Literal["channels_first", "channels_last"]
-MIN_TILE = 8  # the narrowest side of a 16-bit MMA tile
+MIN_TILE = 8  # the narrowest side of a 16-bit MMA tile: m16n8k8, in the PTX ISA 9 on `mma`
 
 
 class _Work(Struct, frozen=True, kw_only=True, tag_field="type", tag=str.lower):

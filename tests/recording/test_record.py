@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tensorcore_audit import AuditError, GateFailed, audit, record
-from tests.support import check, fields, spawn, tca, without_torch, write
+from tests.support import check, fields, refusal, spawn, tca, without_torch, write
 
 torch = pytest.importorskip("torch")
 nn, functional = torch.nn, torch.nn.functional
@@ -159,6 +159,7 @@ def test_code_that_asks_about_a_stand_in_autocast_is_a_warning_that_is_saved():
         ones(16, 16) @ ones(16, 16)
     step.save("step.json")
     assert not step.audit(strict=True).passed
+    assert "pass it to record()" in refusal("check", "step.json", "--autocast", "bf16")
     assert "asks whether autocast is on" in tca("check", "step.json", "--strict").text
 
 

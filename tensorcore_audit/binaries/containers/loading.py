@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from tensorcore_audit.binaries.containers.fatbin import Bundle, Image
+from tensorcore_audit.model.architectures import RENAMED
 from tensorcore_audit.model.targets import Target
 
 OLDEST_ASSEMBLED = 75  # CUDA 13 dropped everything before Turing
@@ -14,12 +15,16 @@ class Choice(NamedTuple):
     ptx: Image | None  # what the code was assembled from, if that is at hand
 
 
+def _family(sm: int) -> int:
+    return RENAMED.get(sm, sm) // 10
+
+
 def runs_on(image: Image, sm: int) -> bool:
     if image.kind == "ir" or image.sm > sm:
         return False
     if image.suffix == "a":
         return image.sm == sm
-    return image.sm // 10 == sm // 10 or (image.kind == "ptx" and not image.suffix)
+    return _family(image.sm) == _family(sm) or (image.kind == "ptx" and not image.suffix)
 
 
 def _choice(image: Image, bundle: Bundle, sm: int) -> Choice:

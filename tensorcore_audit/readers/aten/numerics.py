@@ -13,7 +13,7 @@ from tensorcore_audit.readers.common import contractions
 
 # Source: cdist_impl in ATen's Distance.cpp.
 _ALWAYS_MATMUL, _NEVER_MATMUL = 1, 2  # values of compute_mode
-_MOST_DIRECT_ROWS = 25
+_MOST_DIRECT_ROWS = 25  # torch 2.13, the docstring of cdist in torch/functional.py
 _SPECTRAL_ORDERS = (2, -2, "nuc")
 
 

@@ -164,6 +164,8 @@ def read(file: InputFile, options: ReadOptions) -> list[Graph]:
     entries = [entry for _, entry in tables]
     routed = tuple(_routed(op, entry, kernels) for op, entry in zip(ops, entries, strict=True))
     doubts = (Problem.of(Code.AUTOCAST_AMBIGUOUS, each, file.label) for each in head.doubts or ())
+    if head.recording and options.autocast:
+        raise refusal(Code.BAD_VALUE, "--autocast cannot reach a recording; pass it to record()", file.path)
     warnings = (*reader.warnings, *doubts, *_unused(document, kernels, entries))
     return [
         Graph(
