@@ -130,6 +130,18 @@ def test_masked_grouped_heads_are_fused_only_where_cudnn_takes_them(target, head
     assert only_op(file, "--target", target)["cause"] == cause
 
 
+@pytest.mark.parametrize("is_given", [False, True])
+def test_a_mask_expanded_along_the_keys_is_unfused_unless_it_is_a_placeholder(is_given):
+    torch = pytest.importorskip("torch")
+
+    def attend(query, rows):
+        mask = (rows if is_given else torch.arange(16) >= 0)[:, None].expand(16, 16)
+        return torch.nn.functional.scaled_dot_product_attention(query, query, query, mask)
+
+    operands = torch.ones(1, 2, 16, 64).half(), torch.ones(16, dtype=torch.bool)
+    assert audit(module(attend), example_inputs=operands, target="A100").passed is not is_given
+
+
 @pytest.mark.parametrize("channels_last", [False, True])
 def test_a_channels_first_convolution_gets_advice(channels_last):
     torch = pytest.importorskip("torch")

@@ -69,6 +69,7 @@ class Walker:
         self.sites = Counter[str]()
         self.on_cpu: set[int] = set()  # positions in `ops`
         self.uses_gpu = False
+        self._dataless: set[tuple[int, str]] = set()  # tensors made from sizes alone
         self._described: dict[tuple[int, str], Tensor] = {}
 
     def size(self, size: saved.Size) -> Size:
@@ -121,6 +122,10 @@ class Walker:
     def follow(
         self, node: saved.Node, name: str, operands: list[str], graph: saved.Graph, scope: Scope
     ) -> None:
+        if all((id(graph), each) in self._dataless for each in operands):
+            self._dataless.update(
+                (id(graph), each) for output in node.outputs for each in output.tensor_names
+            )
         sources = [scope.lineage.get(each, PLAIN) for each in operands]
         if name not in lineage.STARTS and not any(map(any, sources)):
             return
@@ -216,6 +221,15 @@ class Walker:
             else structs.replace(op, location=user_location(node.metadata.stack_trace))
         )
 
+    def has_placeholder_mask(self, node: saved.Node, graph: saved.Graph, scope: Scope) -> bool:
+        """Under export, transformers makes a mask that hides no key, where the running model passes none."""
+        given = (each.arg.as_tensor for each in node.inputs if each.name == "attn_mask")
+        named = next(filter(None, given), None)
+        if not named or (id(graph), named.name) not in self._dataless:
+            return False
+        mask = self.tensor(named.name, graph, scope)
+        return mask.dtype is Dtype.BOOL and (mask.strides or ())[-1:] == (0,)
+
     def record(
         self, node: saved.Node, name: str, graph: saved.Graph, scope: Scope, *, is_layer: bool
     ) -> None:
@@ -226,6 +240,8 @@ class Walker:
             )
             return
         arguments = {each.name: self.value(each.arg, graph, scope) for each in node.inputs}
+        if self.has_placeholder_mask(node, graph, scope):
+            arguments["attn_mask"] = arguments["attn_mask"]._replace(strides=None)
         out = self.value(node.outputs[0], graph, scope) if node.outputs else None
         autocast = scope.autocast if aten.is_autocast(name) and not node.target.endswith(".out") else None
         location = user_location(node.metadata.stack_trace)
