@@ -1,5 +1,6 @@
 """What differs between the frameworks that dispatch library calls. The `frameworks` package has the rows."""
 
+import re
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,11 @@ if TYPE_CHECKING:
     from tensorcore_audit.model.graph import Op
 
 Version = tuple[int, ...]
+
+
+def minor_release(text: str) -> Version:
+    """The first two numbers of a version such as 2.13.0+cpu."""
+    return tuple(map(int, re.findall(r"\d{1,4}", text)[:2]))
 
 
 def version_text(version: Version) -> str:

@@ -19,7 +19,7 @@ from tensorcore_audit.placement.remedies import how_to_fuse
 _VECTOR_BITS = 128  # the widest load, which the fast kernels need every row to start on
 _MUCH_OLDER = 2  # generations
 _FLASH_ATTENTION_2 = re.compile(r"\bflash_(?:fwd|bwd)(?:_dq_dk_dv_loop\w*)?_kernel$")
-_NEWER_ATTENTION_MAJORS = (9, 10)  # as measured in huggingface/transformers pull 48163
+_NEWER_ATTENTION_MAJORS = (9, 10)  # from transformers' timings: on sm_120 FlashAttention-2 is faster
 _TRANSPOSE = re.compile(r"nchwToNhwc|nhwcToNchw")
 
 

@@ -12,7 +12,7 @@ from tensorcore_audit.model.placed import PlacedOp
 from tensorcore_audit.model.symbols import short_name
 
 _FLOAT_CHOICES = (Dtype.F16, Dtype.BF16, Dtype.TF32)
-_GTX_16_SM = 75  # as measured in pytorch/pytorch issue 195716
+_GTX_16_SM = 75  # from PyTorch and vLLM users' timings of f16 against f32
 
 
 def dim_flags(names: tuple[str, ...]) -> str:

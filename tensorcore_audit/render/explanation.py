@@ -1,7 +1,5 @@
 """The table of `explain`."""
 
-from msgspec import structs
-
 from tensorcore_audit.model.problems import counted
 from tensorcore_audit.model.report import OpRecord, Report
 from tensorcore_audit.model.symbols import instantiation
@@ -9,7 +7,7 @@ from tensorcore_audit.model.views import Explanation
 from tensorcore_audit.render.findings import ranked_findings
 from tensorcore_audit.render.page import STYLES, Page
 from tensorcore_audit.render.ranking import render_ranking
-from tensorcore_audit.render.text import duration, op_summary, percent
+from tensorcore_audit.render.text import duration, op_summary, percent, work_text
 
 _MOST_OPS = 5
 _VERDICTS = ("violation", "tolerated", "exempt", "ok")
@@ -25,15 +23,6 @@ def _time(op: OpRecord) -> str | None:
     )
 
 
-def _work(op: OpRecord) -> str | None:
-    if not op.work or op.work is op.work.gemm:
-        return None
-    known = ((key, value) for key, value in structs.asdict(op.work).items() if value is not None)
-    return ", ".join(
-        f"{key}={'×'.join(map(str, value)) if isinstance(value, tuple) else value}" for key, value in known
-    )
-
-
 def _facts(explanation: Explanation) -> dict[str, str | None]:
     op = explanation.op
     dims = (f"{name}={size}" for name, size in (op.dims or {}).items())
@@ -44,7 +33,7 @@ def _facts(explanation: Explanation) -> dict[str, str | None]:
     )
     return {
         "op": f"{op_summary(op)}; kind {op.kind}" + (f", mode {op.mode}" if op.mode else ""),
-        "work": _work(op),
+        "work": work_text(op),
         "input": ", ".join(filter(None, (op.input, op.target, *dims))),
         "at": f"{op.file}:{op.line}" if op.line else None,
         "cost": ", ".join(str(each) for each in sizes if each),

@@ -4,6 +4,7 @@ import json
 import re
 
 import msgspec
+from msgspec import structs
 
 from tensorcore_audit.model.report import OpRecord
 
@@ -64,3 +65,12 @@ def unit_text(op: OpRecord) -> str:
 def op_summary(op: OpRecord) -> str:
     basis = {None: None, "rule": "(predicted)"}.get(op.basis, f"(by {op.basis})")
     return " ".join(filter(None, (op.op, dtype_text(op), shape_text(op), "is", op.unit, op.atom, basis)))
+
+
+def work_text(op: OpRecord) -> str | None:
+    if not op.work or op.work is op.work.gemm:
+        return None
+    known = ((key, value) for key, value in structs.asdict(op.work).items() if value is not None)
+    return ", ".join(
+        f"{key}={'×'.join(map(str, value)) if isinstance(value, tuple) else value}" for key, value in known
+    )

@@ -11,7 +11,7 @@ from tensorcore_audit.model.sizes import product
 from tensorcore_audit.model.work import Conv
 
 _GROUPED_KERNEL_MAJORS = (9, 10)  # torch 2.13, aten/src/ATen/native/cuda/GroupedBlas.cpp: bf16 only
-_AMPERE_INT8_KERNELS_ON = (103,)  # as measured in pytorch/pytorch issue 187094
+_AMPERE_INT8_KERNELS_ON = (103,)  # from PyTorch users' timings of _int_mm on a GB300
 _CONV3D_SKIPS_CUDNN_IN = (2, 9)  # torch 2.9.0, aten/src/ATen/native/Convolution.cpp, use_cudnn
 
 _Found = Iterator[tuple[Code, str]]

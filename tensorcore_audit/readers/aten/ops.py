@@ -49,6 +49,13 @@ def kind_of(name: str) -> Kind:
     return "memory" if is_memory_op(name) else "unknown"
 
 
+def site_of(module: str, name: str, *, is_whole_layer: bool) -> str:
+    """One of PyTorch's own layers is named by its path alone."""
+    if module and is_whole_layer:
+        return module
+    return "/".join(filter(None, (module, name.removeprefix("aten::"))))
+
+
 def is_autocast(name: str) -> bool:
     """In-place ops keep their dtype, and a few others take the widest among their operands."""
     known = find_contraction(name)

@@ -10,6 +10,7 @@ from tensorcore_audit.files.archives import open_zip, read_member
 from tensorcore_audit.files.text import decode_json
 from tensorcore_audit.frameworks import PYTORCH
 from tensorcore_audit.model.codes import Code
+from tensorcore_audit.model.frameworks import minor_release
 from tensorcore_audit.model.graph import Graph
 from tensorcore_audit.model.problems import Problem, refusal
 from tensorcore_audit.readers.aten.lineage import WEIGHT
@@ -83,7 +84,7 @@ def _graphs(program: saved.Program, label: str, options: ReadOptions) -> Iterato
             EXPORT.format,
             PYTORCH,
             walker.finished_ops(),
-            framework_version=tuple(map(int, re.findall(r"\d{1,4}", program.torch_version)[:2])),
+            framework_version=minor_release(program.torch_version),
             dims=tuple(sorted((hints | overrides).items())),
             dim_names=tuple(sorted(names)),
             unbound_dims=tuple(sorted(names - hinted - overrides.keys())),

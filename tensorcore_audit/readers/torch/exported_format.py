@@ -67,6 +67,14 @@ class Node(Struct):
     outputs: list[Argument]
     metadata: Metadata
 
+    @property
+    def operand_names(self) -> list[str]:
+        return [each for given in self.inputs for each in given.arg.tensor_names]
+
+    @property
+    def result_names(self) -> list[str]:
+        return [each for output in self.outputs for each in output.tensor_names]
+
 
 class Graph(Struct):
     inputs: list[Argument]

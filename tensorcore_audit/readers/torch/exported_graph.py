@@ -110,7 +110,7 @@ class Walker:
             name = _op_name(node.target)
             module, module_type = _innermost_module(node.metadata.nn_module_stack)
             here = scope._replace(module=module or scope.module)
-            operands = [each for given in node.inputs for each in given.arg.tensor_names]
+            operands = node.operand_names
             self.follow(node, name or "", operands, graph, scope)
             for subgraph in filter(None, (given.arg.as_graph for given in node.inputs)):
                 self.walk(subgraph.graph, self.inner_scope(node, subgraph.graph, operands, here))
@@ -123,14 +123,12 @@ class Walker:
         self, node: saved.Node, name: str, operands: list[str], graph: saved.Graph, scope: Scope
     ) -> None:
         if all((id(graph), each) in self._dataless for each in operands):
-            self._dataless.update(
-                (id(graph), each) for output in node.outputs for each in output.tensor_names
-            )
+            self._dataless.update((id(graph), each) for each in node.result_names)
         sources = [scope.lineage.get(each, PLAIN) for each in operands]
         if name not in lineage.STARTS and not any(map(any, sources)):
             return
         tensors = [self.tensor(each, graph, scope) for each in operands]
-        for result in (each for output in node.outputs for each in output.tensor_names):
+        for result in node.result_names:
             scope.lineage[result] = lineage.derive(name, tensors, sources, self.tensor(result, graph, scope))
 
     def note_device(self, operands: list[str], graph: saved.Graph, first: int) -> None:
@@ -180,9 +178,7 @@ class Walker:
     def located(self, op: Op, module: str, *, is_whole_layer: bool) -> Op:
         """Calls at one place are numbered in their order."""
         is_layer = bool(module) and is_whole_layer
-        stem = (
-            module if is_layer else "/".join(filter(None, (module, (op.name or "").removeprefix("aten::"))))
-        )
+        stem = aten.site_of(module, op.name or "", is_whole_layer=is_layer)
         self.sites[stem] += 1
         if self.sites[stem] == 1:
             return structs.replace(op, site=stem, stem=None if is_layer else stem)
@@ -197,29 +193,20 @@ class Walker:
         )
 
     def tensors(self, node: saved.Node, graph: saved.Graph, scope: Scope) -> list[Tensor]:
-        return [self.tensor(each, graph, scope) for given in node.inputs for each in given.arg.tensor_names]
+        return [self.tensor(each, graph, scope) for each in node.operand_names]
 
     def summed_product(self, node: saved.Node, name: str, graph: saved.Graph, scope: Scope) -> Op | None:
-        names = (
-            [each for given in node.inputs for each in given.arg.tensor_names] if name in lineage.SUMS else []
-        )
-        if not names:
+        if name not in lineage.SUMS or not node.operand_names:
             return None
         axes = next((self.value(each.arg, graph, scope) for each in node.inputs if each.name == "dim"), None)
-        sources = [scope.lineage.get(each, PLAIN) for each in names]
+        sources = [scope.lineage.get(each, PLAIN) for each in node.operand_names]
         return lineage.summed_product(name, self.tensors(node, graph, scope), sources, axes)
 
     def unlisted(self, node: saved.Node, name: str, graph: saved.Graph, scope: Scope) -> Op:
-        """An op that no row sizes: a sum that completes a matmul, memory work, or unknown."""
-        op = self.summed_product(node, name, graph, scope) or Op("", name, aten.kind_of(name))
-        if op.kind == "unknown":
-            tensors = self.tensors(node, graph, scope)
-            op = structs.replace(op, operands=tuple(Operand(each.dims, each.dtype) for each in tensors))
-        return (
-            op
-            if op.kind == "memory"
-            else structs.replace(op, location=user_location(node.metadata.stack_trace))
-        )
+        """An op that has no row: memory work, or unknown."""
+        kind = aten.kind_of(name)
+        tensors = self.tensors(node, graph, scope) if kind == "unknown" else []
+        return Op("", name, kind, operands=tuple(Operand(each.dims, each.dtype) for each in tensors))
 
     def has_placeholder_mask(self, node: saved.Node, graph: saved.Graph, scope: Scope) -> bool:
         """Under export, transformers makes a mask that hides no key, where the running model passes none."""
@@ -233,11 +220,12 @@ class Walker:
     def record(
         self, node: saved.Node, name: str, graph: saved.Graph, scope: Scope, *, is_layer: bool
     ) -> None:
-        known = aten.find_contraction(name)
-        if not known or self.summed_product(node, name, graph, scope):
-            self.ops.append(
-                self.located(self.unlisted(node, name, graph, scope), scope.module, is_whole_layer=False)
-            )
+        known, summed = aten.find_contraction(name), self.summed_product(node, name, graph, scope)
+        if summed or not known:
+            op = summed or self.unlisted(node, name, graph, scope)
+            if op.kind != "memory":
+                op = structs.replace(op, location=user_location(node.metadata.stack_trace))
+            self.ops.append(self.located(op, scope.module, is_whole_layer=False))
             return
         arguments = {each.name: self.value(each.arg, graph, scope) for each in node.inputs}
         if self.has_placeholder_mask(node, graph, scope):

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator
 
-from msgspec import structs
-
 from tensorcore_audit.model.problems import counted
 from tensorcore_audit.model.report import ExemptionRecord, KernelRecord, OpRecord
 from tensorcore_audit.model.symbols import instantiation
-from tensorcore_audit.render.text import dtype_text, duration, shape_text
+from tensorcore_audit.render.text import dtype_text, duration, shape_text, work_text
 
 
 def _listed(*parts: str | int | float | None, between: str = ", ") -> str:
@@ -18,15 +16,6 @@ def lost_text(op: OpRecord) -> str:
     if op.lost_us is None:
         return "" if op.verdict == "ok" else "?"
     return ("≤" if op.healthy_us is None else "~") + duration(op.lost_us) if op.lost_us else ""
-
-
-def _sizes(op: OpRecord) -> str:
-    if not op.work or op.work is op.work.gemm:
-        return ""
-    known = ((key, value) for key, value in structs.asdict(op.work).items() if value is not None)
-    return ", ".join(
-        f"{key}={'×'.join(map(str, value)) if isinstance(value, tuple) else value}" for key, value in known
-    )
 
 
 def _basis(basis: str | None) -> str | None:
@@ -69,7 +58,7 @@ def facts_of(op: OpRecord) -> list[tuple[str, str]]:
     dims = (f"{name}={size}" for name, size in (op.dims or {}).items())
     facts = [
         ("Work", _listed(call, counted(op.count, "call"), op.flops and f"{op.flops:,} FLOPs")),
-        ("Work", _sizes(op)),
+        ("Work", work_text(op) or ""),
         ("Unit", _listed(op.unit, op.atom, _basis(op.basis), between=" ")),
         ("Unit", op.operands and f"multiplies {', '.join(op.operands)}"),
         *(("Unit", f"rows {each.rows[0]}..{each.rows[1]}: {each.unit}") for each in op.routes or ()),

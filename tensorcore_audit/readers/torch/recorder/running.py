@@ -1,6 +1,5 @@
 """Sets a recording up, and takes everything down again."""
 
-import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from threading import Lock
@@ -10,6 +9,7 @@ import torch
 from tensorcore_audit.frameworks import PYTORCH
 from tensorcore_audit.model.codes import Code
 from tensorcore_audit.model.dtypes import Dtype
+from tensorcore_audit.model.frameworks import minor_release
 from tensorcore_audit.model.graph import Graph, recording_label
 from tensorcore_audit.model.problems import Problem, refusal
 from tensorcore_audit.readers.plan import PLAN
@@ -38,7 +38,7 @@ def recording(
     keep: Callable[[Graph], None],
 ) -> Iterator[None]:
     """`keep` gets the graph of a block that ran to its end."""
-    version = tuple(map(int, re.findall(r"\d+", torch.__version__)[:2]))
+    version = minor_release(torch.__version__)
     if version < _OLDEST_TORCH:
         raise refusal(
             Code.MISSING_TOOL, f"record() needs torch 2.6 or later, and this is {torch.__version__}"

@@ -14,6 +14,7 @@ import torch
 
 from tensorcore_audit.model.dtypes import Dtype
 from tensorcore_audit.model.graph import Location
+from tensorcore_audit.readers.aten.ops import site_of
 from tensorcore_audit.readers.torch.recorder.tensors import dtype_of
 
 _TORCH = Path(torch.__file__).parent
@@ -68,9 +69,7 @@ class Owner(NamedTuple):
     is_layer: bool = False  # one of PyTorch's own, whose path names its one contraction
 
     def site(self, op_name: str, *, is_contraction: bool) -> str:
-        if self.path and self.is_layer and is_contraction:
-            return self.path
-        return "/".join(filter(None, (self.path, op_name.removeprefix("aten::"))))
+        return site_of(self.path, op_name, is_whole_layer=self.is_layer and is_contraction)
 
 
 @dataclass(slots=True)
